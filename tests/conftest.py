@@ -20,7 +20,7 @@ stages = [1, 1, 1]
 width = 32
 depth = 3
 heads = 2
-hidden = 64
+hidden = 288  # large enough that the exporter leaves its weights' Transpose in the graph
 cgle_blocks = [1, 2]
 """
 

@@ -7,8 +7,8 @@ import onnx
 from onnx import numpy_helper
 
 from edgefish.export.calibration import Calibration
+from edgefish.export.streams import mixed_up_weights, streams
 
-KEEPS_CHANNEL_SCALE = ("Relu", "Add", "Resize", "MaxPool")
 MOST_GAIN = 32  # a channel that was silent in calibration may yet speak
 
 Multipliers = dict[str, np.ndarray]  # by the name of a weight or bias
@@ -26,24 +26,27 @@ def balancing_multipliers(model: onnx.ModelProto, calibration: Calibration) -> M
     def multiply(name: str, factor: np.ndarray) -> None:
         multipliers[name] = multipliers.get(name, 1) * factor.astype(np.float32)
 
-    for tensors, producers, consumers in _streams(model):
+    for tensors, producers, readers in streams(model, calibration):
         loudness = np.max([np.maximum(calibration[name].high, 0) for name in tensors], 0)
-        loudness = np.maximum(loudness, np.max([-calibration[node.input[0]].low for node in consumers], 0))
+        loudness = np.maximum(loudness, np.max([-calibration[reader.tensor].low for reader in readers], 0))
         scale = _floored(loudness)
+        parts = {(reader.weight, reader.first): np.s_[reader.first : reader.first + len(scale)] for reader in readers}
         # Pointwise consumers have one scale for all the weights of an output, so they share the imbalance.
-        if dense := [np.abs(weights[node.input[1]]) for node in consumers if weights[node.input[1]].shape[1] > 1]:
-            use = [(each / each.max((1, 2, 3), keepdims=True).clip(1e-12)).max((2, 3)).mean(0) for each in dense]
+        if dense := [(np.abs(weights[name]), part) for (name, _), part in parts.items() if weights[name].shape[1] > 1]:
+            use = [
+                (each / each.max((1, 2, 3), keepdims=True).clip(1e-12)).max((2, 3)).mean(0)[at] for each, at in dense
+            ]
             scale = np.sqrt(scale / _floored(np.max(use, 0)))
         scale /= np.median(scale)
-        for node in producers:
-            multiply(node.input[1], 1 / scale[:, None, None, None])
-            for bias in node.input[2:]:
-                multiply(bias, 1 / scale)
-        for node in consumers:
-            multiply(
-                node.input[1],
-                scale[:, None, None] if weights[node.input[1]].shape[1] > 1 else scale[:, None, None, None],
-            )
+        for name in producers:
+            multiply(name, (1 / scale).reshape(-1, *[1] * (weights[name].ndim - 1)))
+        for (name, _), part in parts.items():
+            if weights[name].shape[1] > 1:
+                factor = np.ones(weights[name].shape[1])
+                factor[part] = scale
+                multiply(name, factor[:, None, None])
+            else:
+                multiply(name, scale[:, None, None, None])
     return multipliers
 
 
@@ -54,9 +57,9 @@ def apply_multipliers(model: onnx.ModelProto, multipliers: Multipliers) -> None:
 
 def correct_biases(model: onnx.ModelProto, calibration: Calibration, levels: Mapping[str, int]) -> None:
     """Cancel the mean shift that rounding will cause in each named convolution's weights to +-`levels` steps."""
-    weights, corrected = _initializers(model), {}
-    for node in model.graph.node:
-        if node.op_type == "Conv" and node.name in levels and node.input[2:] and not _shared(model, node):
+    weights, mixed_up, corrected = _initializers(model), mixed_up_weights(model), {}
+    for node in model.graph.node:  # of two passes through one layer, the last has the say
+        if node.op_type == "Conv" and node.name in levels and node.input[2:] and mixed_up.isdisjoint(node.input):
             weight, mean = weights[node.input[1]], calibration[node.input[0]].mean
             step = np.abs(weight).max((1, 2, 3), keepdims=True).clip(1e-12) / levels[node.name]
             error = (np.round(weight / step) * step - weight).sum((2, 3))
@@ -64,37 +67,6 @@ def correct_biases(model: onnx.ModelProto, calibration: Calibration, levels: Map
                 error @ mean if weight.shape[1] > 1 else error[:, 0] * mean
             )
     _store(model, corrected)
-
-
-def _streams(model: onnx.ModelProto) -> list[tuple[set[str], list[onnx.NodeProto], list[onnx.NodeProto]]]:
-    """Sets of tensors that must scale together, where only convolutions produce and consume them."""
-    nodes, groups = (
-        model.graph.node,
-        {name: {name} for node in model.graph.node for name in (*node.input, *node.output)},
-    )
-    for node in nodes:
-        if node.op_type in KEEPS_CHANNEL_SCALE:
-            names = [*node.input[: 2 if node.op_type == "Add" else 1], node.output[0]]
-            merged = set().union(*(groups[name] for name in names))
-            groups.update(dict.fromkeys(merged, merged))
-    ends = {value.name for value in (*model.graph.output, *model.graph.initializer)}
-    others = [node for node in nodes if node.op_type not in KEEPS_CHANNEL_SCALE]
-    streams = []
-    for tensors in {
-        id(groups[node.output[0]]): groups[node.output[0]] for node in nodes if node.op_type == "Conv"
-    }.values():
-        producers = [node for node in others if not tensors.isdisjoint(node.output)]
-        consumers = [node for node in others if not tensors.isdisjoint(node.input)]
-        plain = all(node.op_type == "Conv" and not _shared(model, node) for node in producers + consumers)
-        if plain and consumers and not tensors & ends:
-            streams.append((tensors, producers, consumers))
-    return streams
-
-
-def _shared(model: onnx.ModelProto, node: onnx.NodeProto) -> bool:
-    """The paper's two passes use the same weights."""
-    own = set(node.input[1:])
-    return sum(not own.isdisjoint(other.input) for other in model.graph.node) > 1
 
 
 def _floored(values: np.ndarray) -> np.ndarray:

@@ -8,12 +8,12 @@ import warnings
 import onnx
 import onnx_ir as ir
 import torch
-from timm.layers import Attention
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from edgefish.core.geometry import Size
-from edgefish.models.layers import fold_standardisation
+from edgefish.models.layers import fold_standardisation, unfuse_attention
 from edgefish.models.slimming import LowRank
 from edgefish.models.transunet import PATCH, resized_positions
 from edgefish.runtime.backends.graph import BATCH, INPUT
@@ -49,6 +49,7 @@ def trace(network: Network, size: Size) -> onnx.ModelProto:
             verbose=False,
         )
     assert program is not None
+    _fold_transposed_weights(program.model)
     _name_nodes(program.model.graph)
     return program.model_proto
 
@@ -59,9 +60,8 @@ def _folded(network: Network, size: Size) -> Network:
     if hasattr(network, "positions"):
         grid = size.height // PATCH, size.width // PATCH
         network.positions.data = resized_positions(network.positions.data, grid)
+    unfuse_attention(network)
     for layer in list(network.modules()):
-        if isinstance(layer, Attention):
-            layer.fused_attn = False  # type: ignore[misc]
         # The exporter folds BatchNorm too, but not where two passes share the convolution.
         if isinstance(layer, nn.Sequential) and [*map(type, layer)][1:2] == [nn.BatchNorm2d]:
             holder, place = (layer[0], 1) if isinstance(layer[0], LowRank) else (layer, 0)
@@ -69,6 +69,18 @@ def _folded(network: Network, size: Size) -> Network:
         if isinstance(layer, nn.Conv2d):
             fold_standardisation(layer)
     return network
+
+
+def _fold_transposed_weights(model: ir.Model) -> None:
+    """The exporter does this too, but not where two passes share the weight, which then could not be quantised."""
+    for name, weight in list(model.graph.initializers.items()):
+        turning = [node for node in weight.consumers() if node.op_type == "Transpose"]
+        if turning and weight.const_value is not None and len(weight.const_value.shape) == 2:
+            turned = ir.tensor(weight.const_value.numpy().T.copy(), name=f"{name}.T")
+            model.graph.register_initializer(value := ir.val(turned.name, const_value=turned))
+            for node in turning:
+                node.outputs[0].replace_all_uses_with(value)
+    RemoveUnusedNodesPass()(model)
 
 
 def _name_nodes(graph: ir.Graph) -> None:

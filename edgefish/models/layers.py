@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch.nn.functional as F
-from timm.layers import Conv2dSame, StdConv2dSame
+from timm.layers import Attention, Conv2dSame, StdConv2dSame
 from torch import nn
 
 
@@ -20,6 +20,13 @@ def fold_standardisation(layer: nn.Conv2d) -> nn.Conv2d:
         layer.weight.data = F.layer_norm(filters, filters.shape[1:], eps=layer.eps).reshape_as(layer.weight)
         layer.__class__ = Conv2dSame if layer.same_pad else nn.Conv2d  # type: ignore[assignment]
     return layer
+
+
+def unfuse_attention(network: nn.Module) -> None:
+    """Attention as plain matrix products."""
+    for layer in network.modules():
+        if isinstance(layer, Attention):
+            layer.fused_attn = False  # type: ignore[misc]
 
 
 @contextmanager

@@ -134,9 +134,15 @@ def test_the_lint_rejects_a_graph_made_for_the_cpu(crops, calibration):
     assert all(problem in problems for problem in ("not signed INT8", "quantised bias", "reads uint8"))
 
 
-def test_layers_that_both_passes_share_go_to_float_together(paper_run):
+@pytest.fixture(scope="module")
+def two_passes(paper_run):
     run = RunFolder(paper_run)
-    shaped = ShapeExport(run, run.network()[0], run.record().spec, "photo", ExportConfig(), print)
-    calibration, twins = shaped.calibrate(), next(each for each in layers_by_weight(shaped.model) if "fuse" in each[0])
-    one, both = (to_int8(shaped.model, calibration, "tensorrt", kept) for kept in (twins[:1], twins))
+    return ShapeExport(run, run.network()[0], run.record().spec, "photo", ExportConfig(), print)
+
+
+@pytest.mark.parametrize("layer", ["fuse", "blocks.2.mlp"])
+def test_layers_that_both_passes_share_go_to_float_together(two_passes, layer):
+    model, calibration = two_passes.model, two_passes.calibrate()
+    twins = next(each for each in layers_by_weight(model) if layer in each[0])
+    one, both = (to_int8(model, calibration, "tensorrt", kept) for kept in (twins[:1], twins))
     assert len(twins) == 2 and tensorrt_problems(one) and not tensorrt_problems(both)

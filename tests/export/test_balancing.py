@@ -1,0 +1,46 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import numpy_helper
+
+from edgefish.export.calibration import calibrate
+from edgefish.export.conditioning import apply_multipliers, balancing_multipliers
+from edgefish.runtime.backends.graph import INPUT
+
+PICTURE = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
+TWO_PASSES = f"""
+<ir_version: 10, opset_import: ["": 20]>
+net (uint8[1, 8, 8, 3] {INPUT}) => (float[1, 4, 8, 8] coarse, float[1, 4, 8, 8] fine) {{
+    floats = Cast<to=1>({INPUT})
+    planes = Transpose<perm=[0, 3, 1, 2]>(floats)
+    early = Conv(planes, stem, stem_bias)
+    skip = Relu(early)
+    deep = Conv(skip, down)
+    joined = Concat<axis=1>(deep, skip)
+    fused = Conv(joined, fuse, fuse_bias)
+    coarse = Conv(fused, head)
+    refined = REFINE(deep)
+    joined_again = Concat<axis=1>(refined, skip)
+    fused_again = Conv(joined_again, fuse, fuse_bias)
+    fine = Conv(fused_again, head)
+}}"""
+SHAPES = {"stem": (4, 3, 1, 1), "down": (2, 4, 1, 1), "fuse": (4, 6, 1, 1), "head": (4, 4, 1, 1)}
+
+
+def results(model):
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {INPUT: PICTURE[None]})
+
+
+@pytest.mark.parametrize(("refine", "deep_is_free"), [("Relu", True), ("Sin", False)])
+def test_balancing_passes_through_skips_and_shared_layers_and_keeps_the_result(refine, deep_is_free):
+    model, random = onnx.parser.parse_model(TWO_PASSES.replace("REFINE", refine)), np.random.default_rng(1)
+    for name, shape in (SHAPES | {"stem_bias": (4,), "fuse_bias": (4,)}).items():
+        model.graph.initializer.append(numpy_helper.from_array(np.float32(random.normal(0.05, 0.1, shape)), name))
+    for index, node in enumerate(model.graph.node):
+        node.name = str(index)
+    model = onnx.shape_inference.infer_shapes(model)
+    expected, multipliers = results(model), balancing_multipliers(model, calibrate(model, [PICTURE]))
+    apply_multipliers(model, multipliers)
+    assert {"stem_bias", "fuse_bias", "head"} <= set(multipliers) and (len(multipliers["down"]) == 2) == deep_is_free
+    np.testing.assert_allclose(results(model), expected, atol=1e-4)
