@@ -26,7 +26,7 @@ class Lesion:
     box: tuple[float, float, float, float]  # left, top, right, bottom
     irregularity: float  # perimeter^2 / (4 pi area): 1 for a disc
     confidence: float  # mean probability that its pixels are lesion
-    disease_confidence: float
+    disease_confidence: float  # of the named disease; for a lesion of uncertain type, of the likeliest
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,7 @@ class Prediction:
             disease = int(np.bincount(classes[window][inside]).argmax()) - self.spec.classes.first_disease
             rows, columns = np.nonzero(inside)
             cells = (rows + top) * cell_rows // size.height, (columns + left) * cell_columns // size.width
+            likelihoods = self._disease_probabilities[:, cells[0], cells[1]].mean(1)
             lesions.append(
                 Lesion(
                     disease=self.spec.classes.diseases[disease],
@@ -137,7 +138,7 @@ class Prediction:
                     box=(left * x_scale, top * y_scale, (left + width) * x_scale, (top + height) * y_scale),
                     irregularity=irregularity(inside),
                     confidence=float(sigmoid(logits[window][inside]).mean()),
-                    disease_confidence=float(self._disease_probabilities[:, cells[0], cells[1]].mean(1).max()),
+                    disease_confidence=float(likelihoods[disease] if disease < len(likelihoods) else likelihoods.max()),
                 )
             )
         return sorted(lesions, key=lambda lesion: -lesion.area)

@@ -90,3 +90,11 @@ def test_a_lesion_whose_disease_is_in_doubt_is_kept_but_not_named():
     assert [lesion.disease for lesion in prediction.lesions] == ["ulcer", "lesion, type uncertain"]
     assert [cautious.classes.names[index] for index in np.unique(prediction.mask)[2:]] == ["ulcer", UNCERTAIN]
     assert np.array_equal(prediction.mask > 1, predicted(maps, disease).mask > 1) and cautious.as_trained() == SPEC
+
+
+def test_disease_confidence_is_that_of_the_disease_that_is_named():
+    maps, _ = scene()
+    disease = np.zeros((3, 64, 64), np.float32)
+    disease[0], disease[1, :, :24] = 0.1, 9  # most of the ulcer leans to one name, and the rest is sure of another
+    lesion = predicted(maps, disease, SPEC.model_copy(update={"disease_per_lesion": False})).lesions[0]
+    assert lesion.disease == "ulcer" and 0.2 < lesion.disease_confidence < 0.3
