@@ -18,8 +18,8 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares o
 BT709, UNSPECIFIED = 1, 2  # FFmpeg's colour spaces
 PQ, HLG = 16, 18  # and its HDR transfer curves
 _BT2020_TO_709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
-_PLANAR_BYTES = {
-    f"yuv{range_}{chroma}p{depth}": 2 if depth else 1
+_PLANAR_TYPES = {
+    f"yuv{range_}{chroma}p{depth}": np.uint16 if depth else np.uint8
     for chroma in (420, 422, 444)
     for range_, depth in (("", ""), ("j", ""), ("", "10le"))
 }
@@ -77,9 +77,11 @@ class Frame:
     def rgb(self, size: Size | None = None) -> np.ndarray:
         raw = self.raw
         width, height = self._turned(size or self.size)
+        while _halves_well(raw, Size(width, height)):
+            raw = _halved(raw)
         if width * height < raw.width * raw.height and width % 2 == height % 2 == 0:
             # Reducing the planes and then converting takes half the time of doing both at once.
-            planar = raw.format.name if raw.format.name in _PLANAR_BYTES else "rgb24"
+            planar = raw.format.name if raw.format.name in _PLANAR_TYPES else "rgb24"
             raw = _scalers.scale.reformat(raw, width, height, planar, interpolation="AREA", threads=1)
         raw = _scalers.convert.reformat(raw, width, height, "rgb24", interpolation="AREA", threads=1)
         rgb = raw.to_ndarray()
@@ -89,15 +91,13 @@ class Frame:
 
     def cut(self, box: Box) -> Picture:
         raw = self.raw
-        depth = _PLANAR_BYTES.get(raw.format.name)
-        if not depth:
+        if raw.format.name not in _PLANAR_TYPES:
             return Still(self.rgb(), self.size).cut(box)
         for _ in range(self.turns):
             box = (1 - box[3], box[0], 1 - box[1], box[2])
         left, top, width, height = _pixels(box, Size(raw.width, raw.height), 2)
-        part = av.VideoFrame(width, height, raw.format.name)
-        part.colorspace, part.color_range, part.color_trc = raw.colorspace, raw.color_range, raw.color_trc
-        for target, source in zip(_planes(part, depth), _planes(raw, depth), strict=True):
+        part = _blank_like(raw, width, height)
+        for target, source in zip(_planes(part), _planes(raw), strict=True):
             rows, columns = target.shape
             y, x = top * rows // height, left * columns // width
             target[:] = source[y : y + rows, x : x + columns]
@@ -115,10 +115,29 @@ def _pixels(box: Box, size: Size, step: int) -> tuple[int, int, int, int]:
     return left * step, top * step, width * step, height * step
 
 
-def _planes(raw: av.VideoFrame, depth: int) -> Iterator[np.ndarray]:
+def _halves_well(raw: av.VideoFrame, wanted: Size) -> bool:
+    """OpenCV halves a plane several times faster than FFmpeg reduces it. Too near the wanted size, it would blur."""
+    whole = raw.format.name in _PLANAR_TYPES and raw.width % 4 == raw.height % 4 == 0
+    return whole and raw.width >= 3 * wanted.width and raw.height >= 3 * wanted.height
+
+
+def _halved(raw: av.VideoFrame) -> av.VideoFrame:
+    half = _blank_like(raw, raw.width // 2, raw.height // 2)
+    for target, source in zip(_planes(half), _planes(raw), strict=True):
+        cv2.resize(source, Size.of(target), target, interpolation=cv2.INTER_AREA)
+    return half
+
+
+def _blank_like(raw: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
+    blank = av.VideoFrame(width, height, raw.format.name)
+    blank.colorspace, blank.color_range, blank.color_trc = raw.colorspace, raw.color_range, raw.color_trc
+    return blank
+
+
+def _planes(raw: av.VideoFrame) -> Iterator[np.ndarray]:
+    kind = _PLANAR_TYPES[raw.format.name]
     for plane in raw.planes:
-        rows = np.frombuffer(plane, np.uint8).reshape(plane.height, -1)  # type: ignore[call-overload]
-        yield rows[:, : plane.width * depth]
+        yield np.frombuffer(plane, kind).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]
 
 
 def _tone_mapped(rgb: np.ndarray, curve: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import pytest
 
 from edgefish.core.errors import InputError
 from edgefish.core.frames import HLG, PQ, Frame
-from edgefish.core.geometry import Size
+from edgefish.core.geometry import Size, resize
 from edgefish.core.video import open_video
 from edgefish.runtime.sources import open_sources
 from tests.loop.scenes import ULCER, camera, crossing, film, watch
@@ -164,3 +164,11 @@ def test_full_and_limited_range_survive_reducing_and_cutting(pixels, levels):
     raw.color_range, frame = levels, Frame(raw)
     for rgb in frame.rgb(), frame.rgb(Size(16, 16)), frame.cut((0, 0, 0.5, 0.5)).rgb(Size(16, 16)):
         assert rgb.mean() == pytest.approx(40 if levels == 2 else (40 - 16) * 255 / 219, abs=2)
+
+
+@pytest.mark.parametrize("pixels", ["yuv420p", "yuv422p", "yuv444p", "yuv420p10le"])
+def test_a_large_frame_is_reduced_as_a_photo_of_it_would_be(pixels):
+    scene = cv2.resize(np.random.default_rng(0).integers(60, 200, (9, 16, 3), np.uint8), (1024, 576))
+    scene[::2] += 40  # stripes, which sampling would keep and averaging evens out
+    frame, small = Frame(av.VideoFrame.from_ndarray(scene).reformat(format=pixels)), Size(128, 72)
+    assert np.abs(frame.rgb(small) - resize(scene, small).astype(int)).mean() < 4
