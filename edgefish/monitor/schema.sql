@@ -13,7 +13,7 @@ CREATE TABLE sources (
     tank TEXT NOT NULL,
     camera TEXT NOT NULL,
     location TEXT NOT NULL,
-    recording TEXT,                     -- identifies a file's content; NULL for a live camera
+    recording TEXT,                     -- identifies a file's content (before any "-": its beginning); NULL if live
     model TEXT NOT NULL,
     fingerprint TEXT NOT NULL,
     accuracy TEXT NOT NULL,             -- JSON

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +13,9 @@ from edgefish.core.records import CameraState
 from edgefish.runtime.sources.base import Gap, Shot, Source
 from edgefish.runtime.splitting import Detection
 
-READ_AHEAD = 3  # pictures of a file
+READ_AHEAD = 1  # batches of a file
+MOST_IN_BATCH = 12
+BATCH_PIXELS = 5_000_000  # of the source's pictures, which are held until their fish are tracked
 
 
 @dataclass(slots=True)
@@ -34,6 +37,25 @@ class End:
 
 
 Item = Job | Gap | End
+Batch = list[Item]
+
+
+def in_batches(source: Source, items: Iterable[Job | Gap]) -> Iterator[Batch]:
+    """A file's pictures go through each stage a few at a time, which keeps that stage in the processor's cache.
+
+    Batches are small at the start, for an early first result, and at the end, so that all workers finish together.
+    """
+    batch: Batch = []
+    for item in items:
+        batch.append(item)
+        wanted = 1
+        if isinstance(item, Job) and not source.live:
+            to_the_end = abs(source.frame_count - item.index) if source.frame_count else item.index
+            wanted = min(MOST_IN_BATCH, BATCH_PIXELS // item.fit.source.area, min(item.index, to_the_end) // 3)
+        if len(batch) >= wanted:
+            yield batch
+            batch = []
+    yield [*batch, End()]
 
 
 class Inbox:
@@ -42,25 +64,25 @@ class Inbox:
     def __init__(self, most_in_flight: int) -> None:
         lock = threading.Lock()
         self._has_work, self._has_room = threading.Condition(lock), threading.Condition(lock)
-        self._waiting: dict[Source, deque[Item]] = {}  # in order of turn
+        self._waiting: dict[Source, deque[Batch]] = {}  # in order of turn
         self._taken: Counter[Source] = Counter()
         self._free = most_in_flight
         self._closed = False
 
-    def put(self, source: Source, item: Item) -> None:
+    def put(self, source: Source, batch: Batch) -> None:
         with self._has_room:
+            queue = self._waiting.setdefault(source, deque())
+            if source.live and queue and isinstance(new := batch[0], Job) and isinstance(stale := queue[-1][0], Job):
+                new.dropped += stale.dropped + 1
+                new.changed |= stale.changed
+                queue.pop()
+            queue.append(batch)
+            self._has_work.notify()
             while not (source.live or self._closed) and len(self._waiting.get(source, ())) >= READ_AHEAD:
                 self._has_room.wait()
-            queue = self._waiting.setdefault(source, deque())
-            if source.live and queue and isinstance(item, Job) and isinstance(stale := queue[-1], Job):
-                item.dropped += stale.dropped + 1
-                item.changed |= stale.changed
-                queue.pop()
-            queue.append(item)
-            self._has_work.notify()
 
-    def take(self) -> tuple[Source, int, Item] | None:
-        """The next item and its place in its source's order, or None once closed. Call `done` after using it."""
+    def take(self) -> tuple[Source, int, Batch] | None:
+        """The next batch and its place in its source's order, or None once closed. Call `done` after using it."""
         with self._has_work:
             while not self._closed and not (self._waiting and self._free):
                 self._has_work.wait()
@@ -68,13 +90,13 @@ class Inbox:
                 return None
             source = next(iter(self._waiting))
             queue = self._waiting.pop(source)
-            item = queue.popleft()
+            batch = queue.popleft()
             if queue:
                 self._waiting[source] = queue  # to the back of the line
             self._free -= 1
             self._taken[source] += 1
             self._has_room.notify_all()
-            return source, self._taken[source] - 1, item
+            return source, self._taken[source] - 1, batch
 
     def done(self, count: int) -> None:
         with self._has_work:

@@ -135,8 +135,8 @@ class Loop:
         if isinstance(result, BaseException):
             raise result
         if isinstance(result, tuple):
-            source, number, item = result
-            self._workers.inbox.done(self._watches[source].receive(number, item))
+            source, number, batch = result
+            self._workers.inbox.done(self._watches[source].receive(number, batch))
         elif result:
             self._emit(result)
         return result is not None

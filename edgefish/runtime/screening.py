@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from edgefish.core.backend import Backend
+from edgefish.core.backend import Backend, Scores
 from edgefish.core.geometry import Fit
 from edgefish.core.prediction import NonFiniteScores, Prediction
 from edgefish.core.spec import ModelSpec
@@ -52,13 +52,19 @@ def prepare(
         clock, dropped = time.perf_counter(), 0
 
 
-def screen(job: Job, backend: Backend, spec: ModelSpec, timings: Timings) -> None:
-    """Fill in the job's prediction and fish. Several threads do this at once, each with its own backend."""
+def infer(job: Job, backend: Backend, timings: Timings) -> Scores:
+    """Several threads do this at once, each with its own backend."""
     clock = time.perf_counter()
-    maps, disease = backend.infer(job.canvas[None])
-    clock = timings.lap("infer", clock)
+    scores = backend.infer(job.canvas[None])
+    timings.lap("infer", clock)
+    return scores
+
+
+def measure(job: Job, scores: Scores, spec: ModelSpec, timings: Timings) -> None:
+    """Fill in the job's prediction and fish."""
+    clock = time.perf_counter()
     try:
-        job.prediction = Prediction(spec, job.fit, maps[0], disease[0])
+        job.prediction = Prediction(spec, job.fit, scores.maps[0], scores.disease[0])
     except NonFiniteScores:
         job.state = "fault"
         return

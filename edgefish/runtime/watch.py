@@ -11,7 +11,7 @@ from edgefish.core.records import CameraState, FrameRecord, Record, SourceClosed
 from edgefish.runtime.counting import FishInPhotos, PassageCounter, TrackedFish, WholePictures
 from edgefish.runtime.coverage import CoverageLog
 from edgefish.runtime.inspection import Case, Inspector
-from edgefish.runtime.jobs import End, Item, Job
+from edgefish.runtime.jobs import Batch, End, Item, Job
 from edgefish.runtime.overlays import OverlayVideos, draw
 from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources.base import Gap, Source
@@ -48,7 +48,7 @@ class Watch:
         else:
             self._counter = TrackedFish(self._name, settings, self._submit)
         self._least_score = settings.thresholds.fish_logit
-        self._early: dict[int, Item] = {}  # results that overtook others
+        self._early: dict[int, Batch] = {}  # results that overtook others
         self._next = 0
         self._quiet_until: dict[CameraState, float] = {}
         self._screened: tuple[CameraState, Prediction | None, list[Detection]] = "ok", None, []
@@ -59,23 +59,15 @@ class Watch:
         if source.live:
             self._start()
 
-    def receive(self, number: int, item: Item) -> int:
-        """Returns how many items could now be used."""
-        self._early[number] = item
+    def receive(self, number: int, batch: Batch) -> int:
+        """Returns how many batches could now be used."""
+        self._early[number] = batch
         first = self._next
-        while self._next in self._early and not self.closed:
-            item = self._early.pop(self._next)
+        while self._next in self._early:
+            for item in self._early.pop(self._next):
+                if not self.closed:
+                    self._use(item)
             self._next += 1
-            if isinstance(item, End):  # a file that gave nothing is never opened, so its earlier results stay
-                self.close(ended=True)
-                break
-            self._start()
-            if isinstance(item, Gap):
-                self._go_offline(item.cause)
-            elif item.shot.photo:
-                self._photo(item, *item.shot.photo)
-            else:
-                self._picture(item)
         return self._next - first
 
     def tick(self) -> None:
@@ -100,6 +92,18 @@ class Watch:
                 if isinstance(viewer, OverlayVideos):
                     viewer.finish(self._name)
         self.closed, self._screened = True, ("offline", None, [])
+
+    def _use(self, item: Item) -> None:
+        if isinstance(item, End):  # a file that gave nothing is never opened, so its earlier results stay
+            self.close(ended=True)
+            return
+        self._start()
+        if isinstance(item, Gap):
+            self._go_offline(item.cause)
+        elif item.shot.photo:
+            self._photo(item, *item.shot.photo)
+        else:
+            self._picture(item)
 
     def _start(self) -> None:
         if not self.started and not self.source.stills:

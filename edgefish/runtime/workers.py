@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from edgefish.core.backend import Backend
+from edgefish.core.geometry import Size
 from edgefish.core.machine import cpu_name, usable_cores
 from edgefish.core.model import Model
 from edgefish.core.records import Record
 from edgefish.runtime.inspection import Inspector
-from edgefish.runtime.jobs import End, Inbox, Item, Job
-from edgefish.runtime.screening import prepare, screen
+from edgefish.runtime.jobs import Batch, Inbox, Job, in_batches
+from edgefish.runtime.screening import infer, measure, prepare
 from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources.base import Source
 from edgefish.runtime.timing import Timings
@@ -22,8 +23,8 @@ GPU_WORKERS = 2  # one measures while the other waits for the GPU
 FILES_AT_ONCE = 2
 FILE_BACKLOG = 24  # inspections that may wait before a file is read any further
 
-# A screened item with its place in its source's order, an inspector's record, a thread's failure, or the last word.
-Result = tuple[Source, int, Item] | Record | BaseException | None
+# A screened batch with its place in its source's order, an inspector's record, a thread's failure, or the last word.
+Result = tuple[Source, int, Batch] | Record | BaseException | None
 
 
 class Workers:
@@ -77,22 +78,30 @@ class Workers:
         for source in sources:
             if self._stop.is_set():
                 return
-            for item in prepare(source, self._spec, self._settings, self._stop, self._timings):
+            for batch in in_batches(source, prepare(source, self._spec, self._settings, self._stop, self._timings)):
                 while not source.live and self.inspector.waiting >= FILE_BACKLOG and not self._stop.is_set():
                     time.sleep(0.005)
-                self.inbox.put(source, item)
-            self.inbox.put(source, End())
+                self.inbox.put(source, batch)
+                del batch
 
     def _screen(self, backend: Backend) -> None:
         by_canvas = {self._spec.frame_size: backend}
         while taken := self.inbox.take():
-            job = taken[2]
-            if isinstance(job, Job) and job.changed and job.state == "ok":
-                if job.fit.canvas not in by_canvas:
-                    by_canvas[job.fit.canvas] = self._model.open_backend("photo", self._threads_each)
-                screen(job, by_canvas[job.fit.canvas], self._spec, self._timings)
+            self._screen_batch(taken[2], by_canvas)
             self.results.put(taken)
-            del taken, job  # or an idle worker keeps a full-size frame
+            del taken  # or an idle worker keeps a full-size frame
+
+    def _screen_batch(self, batch: Batch, by_canvas: dict[Size, Backend]) -> None:
+        jobs = [job for job in batch if isinstance(job, Job) and job.changed and job.state == "ok"]
+        scores = []
+        for job in jobs:
+            if self._stop.is_set():  # nobody takes results any more, and a large model needs seconds for a batch
+                return
+            if job.fit.canvas not in by_canvas:
+                by_canvas[job.fit.canvas] = self._model.open_backend("photo", self._threads_each)
+            scores.append(infer(job, by_canvas[job.fit.canvas], self._timings))
+        for job, found in zip(jobs, scores, strict=True):
+            measure(job, found, self._spec, self._timings)
 
     def _inspect(self) -> None:
         self.inspector.work(self.results.put)

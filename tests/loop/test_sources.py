@@ -1,14 +1,23 @@
 """Sources that are empty, repeated, oddly named or gone."""
 
 import shutil
+import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
+from edgefish.cli.site import run_files
 from edgefish.core.errors import InputError
+from edgefish.core.geometry import Fit, Size
+from edgefish.monitor.history import open_history
+from edgefish.runtime.jobs import End, in_batches
 from edgefish.runtime.loop import Loop
+from edgefish.runtime.screening import prepare
+from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources import cameras_for, open_sources
+from edgefish.runtime.timing import Timings
 from tests.loop.scenes import ULCER, Painted, Records, camera, crossing, film, paint, stand_in, watch
 
 
@@ -65,3 +74,26 @@ def test_a_clip_that_is_removed_before_its_turn_leaves_the_others_alone():
     summary = Loop(stand_in()).run(sources, records)
     assert summary.passages == 1 and "gone.mp4" in summary.problems[0]
     assert {record.camera for record in records} == {sources[1].camera.name}  # so its earlier results stay
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "kept"), [("tank.mkv", 0, [40]), ("tank.mkv", 5, [30, 35]), ("b.mkv", 0, [30, 40])]
+)
+def test_a_file_that_has_grown_counts_once_and_no_other_replaces_it(name, first, kept):
+    pictures = np.random.default_rng(0).integers(0, 256, (40, 270, 480, 3), np.uint8)
+    run_files(stand_in(), [film(Path("tank.mkv"), pictures[:30])], Path("out"))
+    run_files(stand_in(), [film(Path(name), pictures[first:])], Path("out"))
+    with open_history([Path("out")]) as history:
+        assert [source.frames for source in history.sources] == kept
+
+
+def test_a_files_batches_keep_its_order_and_stay_small_in_memory():
+    film(Path("tank.mp4"), crossing(90))
+    (source,) = open_sources(cameras_for(["tank.mp4"]))
+    jobs = list(prepare(source, stand_in().spec, LoopSettings(), threading.Event(), Timings()))
+    batches = list(in_batches(source, jobs))
+    assert [job.index for batch in batches[:-1] for job in batch] == list(range(90)) and len(batches[0]) == 1
+    assert max(map(len, batches)) > 8 and isinstance(batches[-1][-1], End)
+    for job in jobs:
+        job.fit = Fit(Size(3840, 2160), job.fit.canvas)
+    assert max(map(len, in_batches(source, jobs))) == 1

@@ -11,11 +11,12 @@ from edgefish.core.frames import Still
 from edgefish.core.geometry import Fit, Size
 from edgefish.core.parallel import WORKERS
 from edgefish.core.photos import photo_size, read_photo
-from edgefish.core.video import open_video
+from edgefish.core.video import Video, open_video
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources.base import Gap, Shot, Source
 
 SAMPLE = 1 << 17  # bytes
+BEGINNING = 1 << 20  # bytes of video: past any black leader or title that different clips could share
 ENOUGH_DETAIL = Size(2000, 2000)  # a larger JPEG is decoded reduced, to no less than this
 
 
@@ -28,7 +29,7 @@ class VideoFile(Source):
                 raise InputError(f"{path} has no frame that can be decoded. Copy or export it again.")
             self.frame_count, self.fps = video.frame_count, video.fps
             self.start = video.created or path.stat().st_mtime - (video.duration or 0)
-            self.recording = fingerprint(path)
+            self.recording = _beginning(video) + fingerprint(path)
 
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
         try:
@@ -75,6 +76,16 @@ class Photos(Source):
                 continue
             yield Shot(photo, taken, 0.0, time.perf_counter(), photo=(str(path), recording))
         self.complete = True
+
+
+def _beginning(video: Video) -> str:
+    """What stays the same while a recorder adds to a file, and rewrites its header."""
+    digest, length = hashlib.sha256(), 0
+    for packet in video.packets():
+        digest.update(bytes(packet))
+        if (length := length + packet.size) >= BEGINNING:
+            return f"{digest.hexdigest()[:16]}-"
+    return ""
 
 
 def fingerprint(path: Path) -> str:
