@@ -48,7 +48,7 @@ def doctor(as_json: JsonFlag = False) -> None:
 
 def _training() -> tuple[str, bool, str]:
     try:
-        from edgefish.train.hardware import training_device
+        from edgefish.train.device import training_device
     except ModuleNotFoundError:
         return "training", False, 'Not installed, and a device does not need it. To add it: pip install ".[train]"'
     return "training", True, training_device()

@@ -10,7 +10,7 @@ from edgefish.models.cfdr import CFDR
 from edgefish.models.cgle import Block
 from edgefish.models.confidence import Uncertainty
 from edgefish.models.depthwise import speed_up_depthwise
-from edgefish.models.layers import convolution
+from edgefish.models.layers import convolution, unfuse_attention
 from edgefish.models.pretrained import timm_network
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"  # plain ReLU convolutions, which lose little to INT8
@@ -80,6 +80,7 @@ class Edge(LesionFirst):
             if name.endswith(("attn.proj.weight", "mlp.fc2.weight")):
                 nn.init.zeros_(parameter)  # the pretrained features pass through at first
         speed_up_depthwise(self)
+        unfuse_attention(self)  # on so few tokens, the fused kernel's gradient is the slower
 
     def forward(self, pictures: Tensor) -> EdgeOutput:
         features = self.stem((pictures - PIXEL_MEAN) / PIXEL_DEVIATION)

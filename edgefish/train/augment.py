@@ -81,19 +81,22 @@ def warped(
     picture = Picture(picture.rgb[top:bottom, left:right], picture.labels[top:bottom, left:right], picture.body_known)
     centre = centre - corner
 
-    border = cv2.BORDER_REFLECT if mirror_edges else cv2.BORDER_CONSTANT
-
     def warp(pixels: np.ndarray, method: int, outside: tuple[int, ...]) -> np.ndarray:
         reduction = np.divide(Size.of(picture.rgb), Size.of(pixels))
-        shift = (np.array(window) - 1) / 2 - linear @ (centre - reduction / 2)
-        return cv2.warpAffine(
-            pixels, np.column_stack([linear * reduction, shift]), window, None, method, border, outside
-        )
+        middle = centre - reduction / 2
+        if mirror_edges:  # a warp that mirrors is four times as slow as one that need not
+            missing = np.array([reach - centre, centre + reach - Size.of(picture.rgb)]) / reduction
+            (left, top), (right, bottom) = np.ceil(missing.clip(0)).astype(int).tolist()
+            pixels = cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REFLECT)
+            middle = middle + reduction * (left, top)
+        matrix = np.column_stack([linear * reduction, (np.array(window) - 1) / 2 - linear @ middle])
+        return cv2.warpAffine(pixels, matrix, window, None, method, cv2.BORDER_CONSTANT, outside)
 
     rgb, scale = picture.rgb, max(map(abs, scales))
     if scale < 0.75:  # a warp only samples, and inference averages
         rgb = resize(rgb, Size(*(max(1, round(side * scale)) for side in Size.of(rgb))))
-    labels = warp(picture.labels, cv2.INTER_NEAREST, (0, 0))
+    # As one 16-bit plane, the two take a third of the time.
+    labels = warp(picture.labels.view(np.uint16), cv2.INTER_NEAREST, (0,))[..., None].view(np.uint8)
     return Picture(warp(rgb, cv2.INTER_LINEAR, (PAD_VALUE,) * 3), labels, picture.body_known)
 
 
@@ -116,7 +119,9 @@ def paste(picture: Picture, random: Random, another: Another, classes: ClassSche
         labels[region, FISH] = 255 - donor.labels[region, FISH] % 255  # other numbers than this scene's fish
     else:
         return picture
-    labels[region, MASK] = donor.labels[region, MASK]
+    if not region.any():
+        return picture
+    np.copyto(labels[..., MASK], donor.labels[..., MASK], where=region)
     share = cv2.GaussianBlur(region.astype(np.float32), (0, 0), random.uniform(0.6, 2.0))
     return Picture(cv2.blendLinear(donor.rgb, picture.rgb, share, 1 - share), labels, True)
 

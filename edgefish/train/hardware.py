@@ -1,4 +1,4 @@
-"""The device and precision that training runs on."""
+"""Setting a machine up for training."""
 
 import ctypes
 import platform
@@ -7,8 +7,8 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from edgefish.core.errors import InputError
-from edgefish.core.machine import nvidia_gpu
 from edgefish.train.config import TrainConfig
+from edgefish.train.device import paying_precision
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -28,28 +28,9 @@ def make_accelerator(config: TrainConfig) -> Accelerator:
     return accelerator
 
 
-def paying_precision() -> str:
-    """Half precision only where the hardware has it: emulated, it is slower than float32."""
-    if torch.cuda.is_available():
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
-
-
 def keep_freed_memory() -> None:
     """glibc hands each large tensor back to the system, and a fifth of a CPU step goes on faulting it in again."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
-
-
-def training_device() -> str:
-    """For `edgefish doctor`: what training would run on, and why not on the GPU if there is one."""
-    version = f"PyTorch {torch.__version__}"
-    if torch.cuda.is_available():
-        return f"{version} on {torch.cuda.get_device_name()}, with {paying_precision()}."
-    if not nvidia_gpu():
-        return f"{version} on the CPU."
-    if torch.version.cuda is None:
-        return f"{version} is a CPU-only build, so the GPU stays idle. Install a CUDA build from pytorch.org."
-    return f"{version} cannot use the GPU. Install a driver that supports CUDA {torch.version.cuda}."

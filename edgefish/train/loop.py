@@ -1,27 +1,27 @@
 """The training loop, for every network, on one process or several."""
 
+import copy
 import math
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from accelerate import Accelerator
-from timm.utils import ModelEmaV3
-from torch.utils.data import DataLoader
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from edgefish.core.errors import EdgefishError
 from edgefish.core.files import atomic_path
-from edgefish.core.parallel import WORKERS, Progress
+from edgefish.core.parallel import Progress
 from edgefish.data.cache import kept_in
 from edgefish.data.scoring import score
 from edgefish.train.backend import torch_model
-from edgefish.train.batches import Batch, TrainingPictures
+from edgefish.train.batches import TrainingPictures
 from edgefish.train.distillation import Teacher
+from edgefish.train.lanes import Lanes
 from edgefish.train.networks import Network
-from edgefish.train.noise import disturbed
+from edgefish.train.noise import Disturbance
 from edgefish.train.objective import Objective
 from edgefish.train.optimizer import learning_rate, make_optimizer
 from edgefish.train.run_folder import RunFolder, best_epoch, epochs_done
@@ -44,22 +44,29 @@ class Trainer:
         self.config = config = pictures.config
         assert config.epochs is not None
         self.epochs, self.steps = config.epochs, config.epochs * pictures.steps_per_epoch
-        self.share = config.batch_size // accelerator.num_processes
         self.objective = Objective(network, config, pictures.spec.classes, teacher).to(accelerator.device)
-        decay = 1 - 1 / max(1.0, AVERAGED_SHARE * self.steps)
-        self.average = ModelEmaV3(network, decay) if config.average_weights else None
-        self.result: Network = self.average.module if self.average else network
-        self.forward, self.optimizer = accelerator.prepare(self.objective, make_optimizer(self.objective, config))
+        self.average = copy.deepcopy(network) if config.average_weights else None
+        self.result: Network = self.average or network
+        self.optimizer = accelerator.prepare(make_optimizer(self.objective, config))
         self.validation = kept_in(run.pictures("validation"))
         self.history: list[dict[str, Any]] = []
         if run.checkpoint.is_file():
             self._restore()
+        self._lanes = Lanes(self.objective, pictures, accelerator, range(epochs_done(self.history), self.epochs))
+        # Listed once: walking a compact network's layers takes as long as updating them.
+        self._disturbance = Disturbance([objective.network for objective in self._lanes.objectives], config)
+        self._parameters = list(self.objective.parameters())
+        self._averaged = [
+            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
+            for each in (self.result, network)
+        ]
 
     def epochs_left(self, progress: Progress) -> Iterator[dict[str, Any]]:
         """Train, and yield each new row of the history once it is saved. Only the main process yields."""
-        batches, every, started = iter(self._loader()), math.ceil(self.epochs / MOST_VALIDATIONS), time.perf_counter()
+        every, started = math.ceil(self.epochs / MOST_VALIDATIONS), time.perf_counter()
         for epoch in range(epochs_done(self.history), self.epochs):
-            row: dict[str, Any] = {"epoch": epoch + 1, "training": self._train_epoch(epoch, batches, progress)}
+            with self._lanes.side_by_side():
+                row: dict[str, Any] = {"epoch": epoch + 1, "training": self._train_epoch(epoch, progress)}
             if (self.epochs - row["epoch"]) % every:
                 continue
             if self.accelerator.is_main_process:
@@ -74,49 +81,35 @@ class Trainer:
                 yield self.history[-1]
             self.accelerator.wait_for_everyone()
 
-    def _loader(self) -> DataLoader:
-        first = self.accelerator.process_index * self.share
-        keys = (
-            batch[first : first + self.share]
-            for epoch in range(epochs_done(self.history), self.epochs)
-            for batch in self.pictures.keys(epoch)
-        )
-        on_gpu = self.accelerator.device.type == "cuda"  # on a CPU, workers would only take cores from the network
-        return DataLoader(self.pictures, batch_sampler=keys, num_workers=WORKERS * on_gpu, pin_memory=on_gpu)
-
-    def _train_epoch(self, epoch: int, batches: Iterator[Batch], progress: Progress) -> dict[str, float]:
+    def _train_epoch(self, epoch: int, progress: Progress) -> dict[str, float]:
         seeds = np.random.SeedSequence((self.config.seed, epoch, self.accelerator.process_index))
         torch.manual_seed(int(seeds.generate_state(1)[0]))
-        self.objective.train()
+        self._lanes.objectives.train()
         if self.config.hold_statistics:
-            for layer in self.objective.network.modules():
+            for layer in self._lanes.objectives.modules():
                 if isinstance(layer, torch.nn.BatchNorm2d):
                     layer.eval()
-        logs: dict[str, list[torch.Tensor]] = defaultdict(list)
+        move_average = get_ema_multi_avg_fn(1 - 1 / max(1.0, AVERAGED_SHARE * self.steps))
+        started, logs = time.perf_counter(), []
         for step in range(epoch * self.pictures.steps_per_epoch, (epoch + 1) * self.pictures.steps_per_epoch):
             rate = learning_rate(self.config, step, self.steps)
             for group in self.optimizer.param_groups:
                 group["lr"] = rate * group.get("rate", 1)
-            tensors = (tensor.to(self.accelerator.device, non_blocking=True) for tensor in next(batches))
-            with disturbed(self.objective.network, self.config):
-                for part in zip(
-                    *(tensor.split(self.config.micro_batch or self.share) for tensor in tensors), strict=True
-                ):
-                    figures = self.forward(Batch(*part), epoch)
-                    self.accelerator.backward(figures["loss"] * len(part[0]) / self.share)
-                    for name, value in figures.items():
-                        logs[name].append(value.detach())
+            with self._disturbance.applied():
+                logs += self._lanes.add_gradients(epoch)
             if self.config.clip_gradients:
-                self.accelerator.clip_grad_norm_(self.objective.parameters(), 2.0)
+                self.accelerator.clip_grad_norm_(self._parameters, 2.0)
             self.optimizer.step()
             self.optimizer.zero_grad()
             if self.average:
-                self.average.update(self.objective.network)
+                move_average(*self._averaged, None)
             progress(step + 1, self.steps)
-        means = {name: float(torch.stack(values).mean()) for name, values in logs.items()}
+        names = dict.fromkeys(name for figures in logs for name in figures)
+        means = {name: float(torch.stack([each[name] for each in logs if name in each]).mean()) for name in names}
         if not math.isfinite(means["loss"]):
             raise EdgefishError(f"The loss diverged in epoch {epoch + 1}. Lower learning_rate, or set precision to no.")
-        return means | {"learning_rate": rate}
+        seen = self.pictures.steps_per_epoch * self.config.batch_size
+        return means | {"learning_rate": rate, "pictures_per_second": seen / (time.perf_counter() - started)}
 
     def _stateful(self) -> dict[str, Any]:
         parts = {"objective": self.objective, "average": self.average, "optimizer": self.optimizer}

@@ -35,7 +35,7 @@ def edge_loss(output: EdgeOutput, batch: Batch, classes: ClassScheme) -> Tensor:
     known = (batch.body_known & (classes.body is not None))[:, None, None, None]
 
     # Lesions are small, so they are judged on the full-size map that users get.
-    loss = binary_loss(F.interpolate(maps[:, LESION, None], mask.shape[-2:], mode="bilinear"), lesion.float(), judged)
+    loss = binary_loss(_enlarged(maps[:, LESION, None], mask), lesion.float(), judged.float())
     planes = torch.cat([lesion, (mask > 0) & judged, judged], 1).float()
     lesion_share, body_share, judged_share = (shares := resized(planes, maps)).split(1, 1)
     body_weight = torch.where(known, judged_share, lesion_share)  # a lesion is body, outlined or not
@@ -60,8 +60,16 @@ def edge_loss(output: EdgeOutput, batch: Batch, classes: ClassScheme) -> Tensor:
     return loss + 0.15 * mean(-(truth * disease.log_softmax(1)).sum((1, 2, 3)) / area.clamp(1e-6), area > 0)
 
 
+def _enlarged(logits: Tensor, like: Tensor) -> Tensor:
+    """With the pictures as the innermost axis, the gradient is vectorised."""
+    stacked = logits.transpose(0, 1).contiguous(memory_format=torch.channels_last)
+    return F.interpolate(stacked, like.shape[-2:], mode="bilinear").transpose(0, 1).contiguous()
+
+
 def binary_loss(logits: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
-    surprise = F.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+    # Binary cross-entropy. On a CPU, PyTorch's own takes five times as long, in log1p.
+    size = logits.abs()
+    surprise = logits * (0.5 - truth) + 0.5 * size - size.sigmoid().log()
     return 0.5 * mean(surprise, weight) + 0.5 * dice_loss(logits.sigmoid(), truth, weight)
 
 

@@ -1,7 +1,8 @@
 """Training under INT8's errors: noise on the backbone's weights by default, and the rounding itself with --qat."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -13,22 +14,29 @@ WEIGHT_STEPS = 64  # on each side of zero: the CPU graph's 7 bits, which are coa
 ACTIVATION_STEPS = 255
 
 
-@contextmanager
-def disturbed(network: Network, config: TrainConfig) -> Iterator[None]:
-    """For one step. The gradients found inside the block then move the undisturbed weights."""
-    with ExitStack() as stack:
+class Disturbance:
+    def __init__(self, networks: Sequence[Network], config: TrainConfig) -> None:
+        """The `networks` share their weights."""
+        first = networks[0]
+        self._weights: list[Tensor] = []
+        self._change = _rounded_weight if config.qat else partial(_shaken, strength=config.weight_noise)
+        self._rounding_layers: list[nn.Module] = []
         if config.qat:
-            stack.enter_context(_replaced([layer.weight for layer in _weighted(network)], _rounded_weight))
+            self._weights = [layer.weight for layer in _weighted(first)]
             # Export evens out the channels before a depthwise layer, so little is lost there.
-            for layer in (layer for layer in _weighted(network) if getattr(layer, "groups", 1) == 1):
-                stack.enter_context(layer.register_forward_pre_hook(_rounded_input))
-        elif strength := config.weight_noise:  # the backbone causes nearly all of INT8's error
-            named = network.named_parameters()
-            filters = [
-                weight for name, weight in named if weight.ndim == 4 and name.startswith(network.pretrained_parts)
-            ]
-            stack.enter_context(_replaced(filters, lambda weight: _shaken(weight, strength)))
-        yield
+            layers = (layer for network in networks for layer in _weighted(network))
+            self._rounding_layers = [layer for layer in layers if getattr(layer, "groups", 1) == 1]
+        elif config.weight_noise:  # the backbone causes nearly all of INT8's error
+            named, backbone = first.named_parameters(), first.pretrained_parts
+            self._weights = [weight for name, weight in named if weight.ndim == 4 and name.startswith(backbone)]
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """For one step. The gradients found inside the block then move the undisturbed weights."""
+        with _replaced(self._weights, self._change), ExitStack() as hooks:
+            for layer in self._rounding_layers:
+                hooks.enter_context(layer.register_forward_pre_hook(_rounded_input))
+            yield
 
 
 def _weighted(network: Network) -> list[nn.Conv2d | nn.Linear]:

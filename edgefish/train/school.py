@@ -89,7 +89,7 @@ def _scenery(picture: Picture, other: Picture, random: Random) -> np.ndarray:
         else:
             corners = ends[0] + random.normal(0, log_uniform(random, 5, 25), (7, 2))
             cv2.fillConvexPoly(decoy, cv2.convexHull(corners.astype(np.int32)), 1.0)
-        texture = cv2.convertScaleAbs(rgb[::-1, ::-1], alpha=random.uniform(0.3, 1.4), beta=random.uniform(0, 50))
+        texture = cv2.convertScaleAbs(cv2.flip(rgb, -1), alpha=random.uniform(0.3, 1.4), beta=random.uniform(0, 50))
         _lay(rgb, texture, cv2.blur(decoy, (3, 3)), (0, 0))
     return rgb
 

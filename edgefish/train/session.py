@@ -72,7 +72,7 @@ def train(
             network = starting_network(plan.record, parent, continuing, tell)
         spec, config = plan.record.spec, plan.record.config
         if main:
-            made_up = synthetic or bool(parent and parent.spec.synthetic)
+            made_up = synthetic or any(each.spec.synthetic for each in (parent, mentor) if each)
             plan.record.spec = spec.model_copy(update={"synthetic": made_up})
             _prepare_folder(run, plan, earlier if resuming else None, progress)
             extra = f" and {len(plan.unlabelled)} that the teacher labelled" * bool(plan.unlabelled)

@@ -10,8 +10,11 @@ from edgefish.data.sample import Labels, Sample
 from edgefish.models.edge import EdgeOutput
 from edgefish.train.batches import AUGMENTATIONS, Batch, TrainingPictures, fish_border
 from edgefish.train.config import make_config
-from edgefish.train.losses import edge_loss, paper_loss
-from edgefish.train.networks import make_spec, typical_size
+from edgefish.train.hardware import make_accelerator
+from edgefish.train.lanes import Lanes
+from edgefish.train.losses import binary_loss, dice_loss, edge_loss, paper_loss
+from edgefish.train.networks import build_network, make_spec, typical_size
+from edgefish.train.objective import Objective
 from edgefish.train.optimizer import learning_rate
 
 CLASSES = ClassScheme(body="fish", diseases=("ulcer",))
@@ -69,6 +72,29 @@ def test_an_epoch_shows_every_picture_in_full_batches(tmp_path):
     batches = list(painted(tmp_path, Size(64, 64), []).keys(3))
     assert [len(batch) for batch in batches] == [8, 8]
     assert {index for batch in batches for _, _, index in batch} == set(range(11))
+
+
+def test_the_cheaper_cross_entropy_has_pytorchs_value_and_gradient():
+    logits = torch.tensor([-200.0, -3, 0, 0, 0.5, 200]).view(1, 1, 1, -1).requires_grad_()
+    truth, weight = torch.tensor([1, 0.25, 0, 1, 1, 0]).view_as(logits), torch.ones_like(logits)
+    ours = binary_loss(logits, truth, weight)
+    theirs = 0.5 * F.binary_cross_entropy_with_logits(logits, truth) + 0.5 * dice_loss(logits.sigmoid(), truth, weight)
+    torch.testing.assert_close(*((loss, torch.autograd.grad(loss, logits)) for loss in (ours, theirs)))
+
+
+def test_lanes_side_by_side_give_the_gradients_of_the_whole_batch_in_turns(tmp_path):
+    pictures, results = painted(tmp_path, Size(128, 128), ["warp", "water"]), []
+    pictures.config = config = pictures.config.model_copy(update={"batch_size": 16, "weights": "none"})
+    for micro_batch in (None, 8):
+        torch.manual_seed(0)
+        objective = Objective(build_network(config, pictures.spec), config, CLASSES)
+        pictures.config = config.model_copy(update={"micro_batch": micro_batch})
+        lanes = Lanes(objective, pictures, make_accelerator(config), range(1))
+        with lanes.side_by_side():
+            losses = [figures["loss"] for figures in lanes.add_gradients(0)]
+        assert (len(lanes.objectives), len(losses)) == (1 if micro_batch else 2, 2)
+        results.append((losses, objective.network.head.weight.grad))
+    torch.testing.assert_close(*results, atol=2e-3, rtol=0.02)
 
 
 def test_the_border_runs_between_touching_fish():

@@ -2,7 +2,7 @@ import torch
 from torch import nn
 
 from edgefish.train.config import make_config
-from edgefish.train.noise import disturbed
+from edgefish.train.noise import Disturbance
 from tests.command import refusal, succeeds
 
 
@@ -10,7 +10,7 @@ def test_a_step_sees_int8s_rounding_and_moves_the_unrounded_weights():
     torch.manual_seed(0)
     network, pictures, seen = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Conv2d(8, 4, 5)), torch.randn(2, 3, 32, 32), []
     before, exact = network[1].weight.clone(), network(pictures)
-    with disturbed(network, make_config({"init": "run", "qat": True})):
+    with Disturbance([network], make_config({"init": "run", "qat": True})).applied():
         network[1].register_forward_hook(lambda layer, inputs, _: seen.extend([inputs[0], layer.weight.clone()]))
         (rounded := network(pictures)).sum().backward()
     activations, weight = seen
