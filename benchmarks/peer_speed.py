@@ -2,8 +2,9 @@
 
     python benchmarks/peer_speed.py MODEL DATA --video CLIP --out runs/speed
 
-DATA is what both train on for the last row. Add --yolo with trained weights, or a one-minute run supplies them:
-the peer's speed does not depend on them. Nothing else should be running.
+DATA is what both train on for the last row. Add --yolo with trained weights, or a short run supplies them:
+the peer's speed does not depend on them. --full adds an INT8 export of the paper's network beside itself in PyTorch.
+Nothing else should be running.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from edgefish.bench.sensors import Sensors
 from edgefish.core.machine import cpu_name, usable_cores
 from edgefish.data.dataset import load_dataset
 
-TRAINING_SECONDS = 45
+TRAINING_SECONDS = 25
 
 
 def row(name, ours, theirs, higher_is_better):
@@ -34,16 +35,28 @@ def row(name, ours, theirs, higher_is_better):
 
 
 def training_row(options, spec):
-    """Pictures a second in the epochs themselves, at the same size. edgefish's epochs include its validation."""
+    """Pictures a second in the epochs themselves, at the same size and without validation."""
     from edgefish.train.session import train
 
-    data, limits = options.out / "data", (TRAINING_SECONDS, usable_cores())
-    theirs = run_peer(options, "yolo.py", "train", data, options.out / "yolo", max(spec.photo_size), *limits)
-    run = train(
-        options.data, options.out / "edge", {"epochs": 10, "size": spec.photo_size, "window": 2048}, overwrite=True
-    )
-    ours = len(list(data.glob("images/train/*"))) / median(each["seconds"] for each in run.history())
-    return row("Training, pictures a second", [ours], [theirs["images_per_second"]], True)
+    data, limits, ours, theirs = options.out / "data", (TRAINING_SECONDS, usable_cores()), [], []
+    settings = {"epochs": 10, "size": spec.photo_size, "window": 2048}
+    for _ in range(options.rounds):
+        peer = run_peer(options, "yolo.py", "train", data, options.out / "yolo", max(spec.photo_size), *limits)
+        history = train(options.data, options.out / "edge", settings, overwrite=True).history()
+        theirs.append(peer["images_per_second"])
+        ours.append(median(each["training"]["pictures_per_second"] for each in history))
+    return row("Training, pictures a second", ours, theirs, True)
+
+
+def full_rows(path):
+    from edgefish.train.backend import TorchBackend
+    from edgefish.train.warm_start import open_trained
+
+    exported, network = edgefish.load(path, "onnxruntime"), open_trained(path).network
+    for threads in sorted({1, usable_cores()}):
+        backends = exported.open_backend("photo", threads), TorchBackend(network, threads)
+        ms = interleaved_ms(backends, noise(exported.spec.photo_size), 8)
+        yield row(f"`full` ms, {threads} thread(s), {backends[0].name} against PyTorch FP32", *ms.T, False)
 
 
 def loop_rows(options, model, exports):
@@ -87,6 +100,7 @@ def main():
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--video", type=Path, required=True)
     parser.add_argument("--yolo", type=Path)
+    parser.add_argument("--full", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no-training", action="store_true")
     add_options(parser)
@@ -103,6 +117,7 @@ def main():
         exported.write_text(json.dumps(run_peer(options, "yolo.py", "export", weights.resolve(), options.out / "data")))
     exports = json.loads(exported.read_text())
     rows = [*loop_rows(options, model, exports), *network_rows(options, model, exports["openvino int8"]), *training]
+    rows += full_rows(options.full) if options.full else []
     print(f"{usable_cores()} cores of {cpu_name()}, medians of {options.rounds} rounds.\n")
     print(markdown(["Measure", "edgefish", "YOLO26n-sem", "Our lead (range)"], rows))
 

@@ -31,7 +31,8 @@ def train(data, out, side, seconds, threads):
         mask = model.predict(path, imgsz=int(side))[0].semantic_mask.data
         Image.fromarray(mask.numpy().astype(np.uint8)).save(out / "masks" / path.name)
     pictures = len(list(data.glob("images/train/*")))
-    return {"epochs": len(epochs), "images_per_second": pictures / float(np.median(epochs))}
+    whole = epochs[:-1] or epochs  # the time limit cuts the last one short
+    return {"epochs": len(epochs), "images_per_second": pictures / float(np.median(whole))}
 
 
 def export(weights, data):

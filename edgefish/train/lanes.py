@@ -6,8 +6,9 @@ side, each on half of the cores.
 
 import copy
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -47,32 +48,36 @@ class Lanes:
 
         first = accelerator.process_index * self._share
         self._batches = [loader(first + lane * size) for lane in range(len(self.objectives))]
+        self._threads = torch.get_num_threads()
         self._pool: ThreadPoolExecutor | None = None
+        self._ahead: Future[Any] | None = None  # the second lane's next pictures
 
     @contextmanager
     def side_by_side(self) -> Iterator[None]:
-        """Outside this block, or on one core, the lanes take turns."""
-        threads = torch.get_num_threads()
-        if min(threads, len(self.objectives)) < 2:
+        """For the steps of an epoch. On one core, the lanes take turns."""
+        if min(self._threads, len(self.objectives)) < 2:
             yield
             return
-        torch.set_num_threads(threads // 2)  # a new thread starts with this number
+        torch.set_num_threads(self._threads // 2)  # a new thread starts with this number
         try:
             with ThreadPoolExecutor(1) as self._pool:
                 yield
         finally:
-            self._pool = None
-            torch.set_num_threads(threads)
+            torch.set_num_threads(self._threads)
 
     def add_gradients(self, epoch: int) -> list[Figures]:
         """Of the next batch. Two terms add up the same in either order, so a run is repeatable."""
         if not self._pool:
-            return [figures for lane in range(len(self.objectives)) for figures in self._run(lane, epoch)]
-        second = self._pool.submit(self._run, 1, epoch)
-        return self._run(0, epoch) + second.result()
+            return [
+                each for lane, batches in enumerate(self._batches) for each in self._run(lane, next(batches), epoch)
+            ]
+        second = self._pool.submit(self._run, 1, self._ahead.result() if self._ahead else next(self._batches[1]), epoch)
+        # One lane augments before its step and the other after, so that they seldom want Python's lock at once.
+        self._ahead = self._pool.submit(lambda: next(self._batches[1], None))
+        return self._run(0, next(self._batches[0]), epoch) + second.result()
 
-    def _run(self, lane: int, epoch: int) -> list[Figures]:
-        tensors = (tensor.to(self._accelerator.device, non_blocking=True) for tensor in next(self._batches[lane]))
+    def _run(self, lane: int, batch: Batch, epoch: int) -> list[Figures]:
+        tensors = (tensor.to(self._accelerator.device, non_blocking=True) for tensor in batch)
         logs = []
         for part in zip(*(tensor.split(self._micro_batch) for tensor in tensors), strict=True):
             figures = self._forwards[lane](Batch(*part), epoch)

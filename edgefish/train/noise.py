@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +50,19 @@ def _largest(weight: Tensor) -> Tensor:
 
 
 def _shaken(weight: Tensor, strength: float) -> Tensor:
-    return weight.addcmul(torch.empty_like(weight).uniform_(-strength, strength), _largest(weight))
+    return weight.addcmul(_noise_like(weight), _largest(weight), value=strength)
+
+
+def _noise_like(weight: Tensor) -> Tensor:
+    """From -1 to 1. Drawing every value afresh would take as long as the optimiser's step."""
+    stock = _noise_stock(weight.numel(), weight.device)
+    start = int(torch.randint(weight.numel(), ()))
+    return stock[start : start + weight.numel()].view_as(weight)
+
+
+@cache
+def _noise_stock(count: int, device: torch.device) -> Tensor:
+    return (2 * torch.rand(2 * count, generator=torch.Generator().manual_seed(count)) - 1).to(device)
 
 
 def _rounded_weight(weight: Tensor) -> Tensor:
