@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from edgefish.core.classes import UNCERTAIN
 from edgefish.core.parallel import Progress
 from edgefish.data.class_folders import ClassFolders, ClassSample
 from edgefish.data.dataset import Survey
@@ -31,7 +32,7 @@ def audit_outlines(found: Survey, progress: Progress | None = None) -> dict[str,
     problems = [
         *found.problems,
         *_two_labels((sample, sample.diseases) for sample in samples),
-        *_too_rare(holders, kept),
+        *_too_rare({name: members for name, members in holders.items() if name != UNCERTAIN}, kept),
         *_outline_problems(found, pooled),
     ]
     return {
@@ -124,7 +125,7 @@ def _too_rare(holders: dict[str, list[Any]], kept: Sequence[Sample | ClassSample
 
 
 def _outline_problems(found: Survey, lesion_shares: np.ndarray) -> Iterator[Problem]:
-    rows = zip(found.entries, found.samples, lesion_shares, strict=True)
+    rows = list(zip(found.entries, found.samples, lesion_shares, strict=True))
     diseased = [(entry, share) for entry, sample, share in rows if sample.diseases]
     reported = {path for problem in found.problems if problem.kind == "lesions_in_healthy" for path in problem.files}
     misfiled = [entry for entry, _ in diseased if is_healthy(entry.photo.path.parent.name)]
@@ -134,6 +135,11 @@ def _outline_problems(found: Survey, lesion_shares: np.ndarray) -> Iterator[Prob
     if files := [entry.label_file for entry, share in diseased if not share]:
         message = f"The lesion outlines cover no pixel in {counted(len(files), 'photo')}"
         yield Problem("empty_outlines", message, "Redraw them inside the photo", files)
+    if files := [entry.label_file for entry, sample, _ in rows if UNCERTAIN in sample.diseases]:
+        message = (
+            f"Outlines in {counted(len(files), 'photo')} are named '{UNCERTAIN}', which would be learnt as a disease"
+        )
+        yield Problem("unnamed_lesions", message, "Give them their disease's name", files)
     if not diseased:
         yield Problem("no_lesions", "No lesion is outlined", "Train on this together with photos of lesions")
     elif len(diseased) == len(found.samples):

@@ -1,6 +1,7 @@
 """One or more stores read as a single history, in which everything counts once."""
 
 import json
+import ntpath
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -40,17 +41,31 @@ class History(NamedTuple):
     settings: ReportSettings
 
 
+def beginning(recording: str) -> str:
+    """The part of a recording's identity that stays the same while a recorder adds to its file."""
+    return recording.partition("-")[0]
+
+
 def read_sources(store: sqlite3.Connection, recording: str | None = None) -> list[Source]:
-    query = f"SELECT {', '.join(Source._fields[1:])} FROM sources"
-    rows = store.execute(f"{query} WHERE recording = ?", (recording,)) if recording else store.execute(query)
-    return [Source(store, *row) for row in rows]
+    """All of them, or those that begin as `recording` does."""
+    query, values = f"SELECT {', '.join(Source._fields[1:])} FROM sources", []
+    if recording:  # "." is the character after "-"
+        query, values = f"{query} WHERE recording >= ?1 AND recording < ?1 || '.'", [beginning(recording)]
+    return [Source(store, *row) for row in store.execute(query, values)]
 
 
 def counted(sources: Iterable[Source]) -> list[Source]:
-    """One source for each recording or copy: the latest that was read to its end, or else the one that got furthest."""
+    """One source for each recording or copy: the latest that was read to its end, or else the one that got furthest.
+
+    Of recordings with one beginning and one file name, the longest holds the others.
+    """
     ranked = sorted(sources, key=lambda one: (one.complete, 0 if one.complete else one.frames, one.added, one.records))
     best = {source.recording or source.id: source for source in ranked}
-    return sorted(best.values(), key=lambda source: source.added)
+    longest = {
+        (beginning(one.recording), ntpath.basename(one.location)) if one.recording else one.id: one
+        for one in sorted(best.values(), key=lambda one: (one.frames, one.added))
+    }
+    return sorted(longest.values(), key=lambda source: source.added)
 
 
 @contextmanager

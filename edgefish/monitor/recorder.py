@@ -53,7 +53,7 @@ class Recorder:
         for record in records:
             if isinstance(record, SourceOpened):
                 self._sources[record.camera] = rows = SourceRows(record)
-                self._waiting += rows.opening(self._settings.device)
+                self._waiting.append(rows.opening(self._settings.device))
                 self.read_files |= not rows.live
                 self.watched_live |= rows.live
                 continue

@@ -8,6 +8,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from edgefish.core.records import Coverage, FrameRecord, Passage, SourceClosed, SourceOpened
+from edgefish.monitor.history import beginning
 from edgefish.monitor.pictures import PictureRanker, pack
 from edgefish.monitor.store import Statement
 
@@ -29,8 +30,6 @@ def _insert(table: str, columns: str, verb: str = "INSERT") -> str:
 ADD_SOURCE = """INSERT INTO sources (id, device, tank, camera, location, recording, model, fingerprint, accuracy,
     synthetic, per_fish, opened, added) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
     max((julianday('now') - 2440587.5) * 86400, coalesce(max(added), 0) + 0.001) FROM sources"""
-# A file that has grown since it was last run is still the same recording.
-JOIN_GROWN = "UPDATE sources SET recording = ? WHERE recording GLOB ? AND location = ?"
 ADD_FRAME = _insert("frames", "source number frame time position state fish age " + " ".join(FIGURES))
 ADD_PASSAGE = _insert(
     "passages",
@@ -60,16 +59,12 @@ class SourceRows:
         self._stretch: Coverage | None = None
         self._ranker = PictureRanker()
 
-    def opening(self, device: str) -> list[Statement]:
+    def opening(self, device: str) -> Statement:
         source = self.opened
         names = map(printable, (device, source.tank, source.camera, source.location))
         model = printable(source.model_name), source.model_fingerprint, json.dumps(source.model_accuracy, default=str)
         flags = source.synthetic_model, source.per_fish
-        statements: list[Statement] = [(ADD_SOURCE, (self.id, *names, source.recording, *model, *flags, source.time))]
-        beginning, has_one, _ = (source.recording or "").partition("-")
-        if has_one:
-            statements.append((JOIN_GROWN, (source.recording, f"{beginning}-*", printable(source.location))))
-        return statements
+        return ADD_SOURCE, (self.id, *names, source.recording, *model, *flags, source.time)
 
     def frame(self, frame: FrameRecord) -> Statement:
         self._frames += 1
@@ -121,7 +116,7 @@ class SourceRows:
 
     def _lot(self, passage: Passage) -> int:
         """A random number that a second run of the same file and model repeats, so that its review still applies."""
-        origin = self.opened.recording or self.id, self.opened.model_fingerprint, self._passages
+        origin = beginning(self.opened.recording or "") or self.id, self.opened.model_fingerprint, self._passages
         identity = *origin, passage.verdict, passage.views, f"{passage.end - passage.start:.1f}"
         return int.from_bytes(hashlib.sha256(repr(identity).encode()).digest(), "big") % LOTS
 

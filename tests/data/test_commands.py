@@ -36,14 +36,16 @@ def test_check_names_each_problem_with_its_files(tmp_path, data_command):
     labelme(data / "val" / "outside.jpg", box("ulcer", 100, 100, 110, 110))
     labelme(data / "train" / "Healthy" / "sick.jpg", ULCER)
     labelme(tmp_path / "well" / "ill.jpg", ULCER)
+    labelme(data / "train" / "vague.jpg", box("lesion, type uncertain"))
     save(data / "train" / "bare.jpg")
     save(tmp_path / "well" / "fine.jpg")
     report = data_command("check", data, "--healthy", tmp_path / "well", "--json")
-    assert (report["images"], report["groups"], report["leaks"], report["unlabelled"]) == (5, 4, 1, 1)
+    assert (report["images"], report["groups"], report["leaks"], report["unlabelled"]) == (6, 5, 1, 1)
     found = {(p["kind"], *sorted(Path(file).stem for file in p["files"])) for p in report["problems"] if p["fix"]}
     assert found == {
         ("similar_names",),
         ("rare_class",),
+        ("unnamed_lesions", "vague"),
         ("unlabelled", "bare"),
         ("leak", "flipped"),
         ("two_labels", "a", "flipped"),

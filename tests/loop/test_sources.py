@@ -77,14 +77,23 @@ def test_a_clip_that_is_removed_before_its_turn_leaves_the_others_alone():
 
 
 @pytest.mark.parametrize(
-    ("name", "first", "kept"), [("tank.mkv", 0, [40]), ("tank.mkv", 5, [30, 35]), ("b.mkv", 0, [30, 40])]
+    ("name", "part", "kept"),
+    [
+        pytest.param("tank.mkv", np.s_[:40], [40], id="grown"),
+        pytest.param("out/tank.mkv", np.s_[:40], [40], id="grown and moved"),
+        pytest.param("tank.mkv", np.s_[:25], [30], id="a stale copy"),
+        pytest.param("tank.mkv", np.s_[5:], [30, 35], id="another clip under its name"),
+        pytest.param("other.mkv", np.s_[:40], [30, 40], id="another clip with its opening"),
+    ],
 )
-def test_a_file_that_has_grown_counts_once_and_no_other_replaces_it(name, first, kept):
+def test_a_file_that_has_grown_counts_once_and_no_other_replaces_it(name, part, kept):
     pictures = np.random.default_rng(0).integers(0, 256, (40, 270, 480, 3), np.uint8)
     run_files(stand_in(), [film(Path("tank.mkv"), pictures[:30])], Path("out"))
-    run_files(stand_in(), [film(Path(name), pictures[first:])], Path("out"))
-    with open_history([Path("out")]) as history:
+    snapshot = shutil.copytree("out", Path("snapshot"))
+    run_files(stand_in(), [film(Path(name), pictures[part])], Path("out"))
+    with open_history([Path("out"), snapshot]) as history:
         assert [source.frames for source in history.sources] == kept
+        assert history.stores[0].execute("SELECT count(*) FROM frames").fetchone() == (sum(kept),)
 
 
 def test_a_files_batches_keep_its_order_and_stay_small_in_memory():

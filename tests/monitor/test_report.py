@@ -172,7 +172,7 @@ def review(folder, judge, answers):
 
 
 def test_the_review_samples_fairly_corrects_the_report_and_survives_a_second_run(tmp_path):
-    clip = opened(recording="a"), *passages(50, 450, pictures=True), closed()
+    clip = opened(recording="a-short"), *passages(50, 450, pictures=True), closed()
     store(tmp_path, *clip)
     lots = review(tmp_path, lambda verdict: "healthy", 15)
     assert report(tmp_path)[0]["tanks"][0]["latest"]["corrected"] is None
@@ -184,10 +184,10 @@ def test_the_review_samples_fairly_corrects_the_report_and_survives_a_second_run
         asked = [lot for lot in lots if lot in everyone]
         assert len(asked) >= 10 and asked == everyone[: len(asked)]
     assert query(tmp_path, "SELECT count(*) < 400 FROM pictures") == [(1,)]
-    store(tmp_path, *clip)
+    store(tmp_path, opened(recording="a-grown"), *clip[1:])
     result, page = report(tmp_path)
     week = result["tanks"][0]["latest"]
     assert (week["prevalence"], week["corrected"], week["reviewed"]) == (0.1, 0, 30)
     assert "0.0% after review" in page
-    store(tmp_path, opened(recording="a", model="better"), *clip[1:])
+    store(tmp_path, opened(recording="a-grown", model="better"), *clip[1:])
     assert report(tmp_path)[0]["tanks"][0]["latest"]["corrected"] is None
