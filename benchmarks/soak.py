@@ -38,7 +38,8 @@ def film(path, size, fps):
     tank, noise = Tank(CLIP_SECONDS, 1, size), np.random.default_rng(0).integers(0, 7, (4, *size[::-1], 3), np.uint8)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", fps, {"preset": "superfast", "bf": "0", "g": str(2 * fps)})
-        stream.width, stream.height, stream.bit_rate = *size, 2 * size.area
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.bit_rate = *size, 2 * size.area
         for index in range(CLIP_SECONDS * fps):
             rgb = cv2.add(tank.render(index / fps).rgb, noise[index % len(noise)])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(rgb)))

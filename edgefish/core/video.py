@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -17,13 +18,15 @@ VIDEO_SUFFIXES = frozenset(
     | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg"}
 )
 TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg draws text files as video
+# Before 19, PyAV fails on metadata that is not UTF-8 unless told otherwise. Python 3.10, as on a Jetson, ends at 17.
+ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 def open_video(path: Path, threads: int = 1) -> "Video":
     """Open a video file, to be used in a `with` block by one thread."""
     try:
         # "file:" keeps a name with a colon in it from being read as a protocol.
-        container = av.open(f"file:{path}", metadata_errors="replace")
+        container = av.open(f"file:{path}", **ANY_METADATA)
     except av.FFmpegError as error:
         if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
             raise InputError(f"{path}: {error.strerror}. Check the path.") from None
@@ -40,15 +43,16 @@ class Video:
         fault = None
         if not streams or container.format.name in TEXT_FORMATS or streams[0].codec_context is None:
             fault = "holds no video. Give a video file, a folder of photos or a camera."
-        elif streams[0].width * streams[0].height > MAX_PIXELS:
+        elif streams[0].codec_context.width * streams[0].codec_context.height > MAX_PIXELS:
             fault = "is larger than 8K. Record or export it at a smaller size."
         if fault:
             container.close()
             raise InputError(f"{name} {fault}")
         self.stream = stream = streams[0]
+        self._decoder = decoder = stream.codec_context
         # Below about a megapixel, threads cost more than they gain.
-        stream.codec_context.thread_count = threads if stream.width * stream.height > 1_000_000 else 1
-        stream.codec_context.thread_type = "AUTO"
+        decoder.thread_count = threads if decoder.width * decoder.height > 1_000_000 else 1
+        decoder.thread_type = "AUTO"
         self.fps = float(stream.guessed_rate or 25)  # nominal: frames carry their own times
         self.duration = self._stated_duration()
         self.frame_count = stream.frames or (round(self.duration * self.fps) if self.duration else None)
@@ -94,7 +98,7 @@ class Video:
 
     def _decode(self, packet: av.Packet | None) -> Iterator[Frame]:
         try:
-            decoded = self.stream.codec_context.decode(packet)
+            decoded = self._decoder.decode(packet)
         except av.FFmpegError:
             self._damaged += 1
             return

@@ -18,15 +18,16 @@ class VideoWriter:
     def __init__(self, path: Path, fps: int = 25) -> None:
         self._container = av.open(f"file:{path}", "w")  # or a name with a colon is read as a protocol
         self._stream = self._container.add_stream("libx264", fps, {"preset": "ultrafast", "crf": "23", "g": "30"})
-        self._stream.codec_context.time_base = Fraction(1, TICKS_PER_SECOND)
-        self._stream.codec_context.colorspace = 6  # BT.601, which OpenCV converts to
-        self._stream.codec_context.thread_count = 1
+        self._encoder = self._stream.codec_context
+        self._encoder.time_base = Fraction(1, TICKS_PER_SECOND)
+        self._encoder.colorspace = 6  # BT.601, which OpenCV converts to
+        self._encoder.thread_count = 1
         self._tick = -1
 
     def write(self, rgb: np.ndarray, position: float) -> None:
         if self._tick < 0:
-            self._stream.width, self._stream.height = Size.of(rgb).rounded(2)
-        planes = cv2.cvtColor(resize(rgb, Size(self._stream.width, self._stream.height)), cv2.COLOR_RGB2YUV_I420)
+            self._encoder.width, self._encoder.height = Size.of(rgb).rounded(2)
+        planes = cv2.cvtColor(resize(rgb, Size(self._encoder.width, self._encoder.height)), cv2.COLOR_RGB2YUV_I420)
         frame = av.VideoFrame.from_ndarray(np.asarray(planes, np.uint8), "yuv420p")
         frame.pts = self._tick = max(self._tick + 1, round(position * TICKS_PER_SECOND))
         self._container.mux(self._stream.encode(frame))

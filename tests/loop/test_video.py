@@ -25,10 +25,11 @@ def quarters(size):
 def encode(path, pictures, times=None, codec="libx264", pixels="yuv420p", rotation=0, aspect=None, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 15, {"g": "15", "preset": "ultrafast"} if codec == "libx264" else {})
-        stream.width, stream.height, stream.pix_fmt = *Size.of(pictures[0]), pixels
-        stream.codec_context.time_base = Fraction(1, 25_000)
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = *Size.of(pictures[0]), pixels
+        encoder.time_base = Fraction(1, 25_000)
         if aspect:
-            stream.codec_context.sample_aspect_ratio = aspect
+            encoder.sample_aspect_ratio = aspect
         for index, rgb in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(rgb)
             frame.pts = round(25_000 * (index / 15 if times is None else times[index]))
@@ -102,6 +103,12 @@ def test_times_come_from_timestamps(tmp_path, times):
     assert [frame.position for frame in records.frames()] == pytest.approx(times, abs=1e-4)
     assert [frame.time - records[0].time for frame in records.frames()] == pytest.approx(times, abs=1e-4)
     assert not records.summary.problems
+
+
+def test_metadata_need_not_be_utf8(tmp_path):
+    path = encode(tmp_path / "latin.mkv", crossing(3))
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Mühl".encode("latin-1")))
+    assert len(read(path)[0]) == 3
 
 
 def test_a_raw_stream_without_timestamps_moves_on_all_the_same(tmp_path):

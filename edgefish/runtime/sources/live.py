@@ -12,7 +12,7 @@ import av
 
 from edgefish.core.errors import InputError
 from edgefish.core.frames import Frame
-from edgefish.core.video import Video
+from edgefish.core.video import ANY_METADATA, Video
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources import gstreamer
 from edgefish.runtime.sources.base import Gap, Shot, Source
@@ -82,7 +82,7 @@ class NetworkCamera(LiveCamera):
         options = {"rtsp_transport": "tcp", "allowed_media_types": "video", "fpsprobesize": "0"} if self._rtsp else {}
         options |= {"analyzeduration": "500000", **self.camera.options}
         timeout = self.camera.timeout
-        container = av.open(self._url, options=options, timeout=timeout, metadata_errors="replace")
+        container = av.open(self._url, options=options, timeout=timeout, **ANY_METADATA)
         with Video(container, "The stream") as video:
             if video.duration and not self._rtsp:  # reconnecting would count its fish again and again
                 raise InputError("This address is a recording, not a camera. Download it and run the file.")
