@@ -34,6 +34,10 @@ class Source(NamedTuple):
     frames: int
     records: int
 
+    @property
+    def seconds(self) -> float:
+        return (self.closed or self.opened) - self.opened
+
 
 class History(NamedTuple):
     stores: list[sqlite3.Connection]
@@ -57,13 +61,13 @@ def read_sources(store: sqlite3.Connection, recording: str | None = None) -> lis
 def counted(sources: Iterable[Source]) -> list[Source]:
     """One source for each recording or copy: the latest that was read to its end, or else the one that got furthest.
 
-    Of recordings with one beginning and one file name, the longest holds the others.
+    Of a tank's recordings with one beginning and one file name, the longest holds the others.
     """
     ranked = sorted(sources, key=lambda one: (one.complete, 0 if one.complete else one.frames, one.added, one.records))
     best = {source.recording or source.id: source for source in ranked}
     longest = {
-        (beginning(one.recording), ntpath.basename(one.location)) if one.recording else one.id: one
-        for one in sorted(best.values(), key=lambda one: (one.frames, one.added))
+        (one.tank, beginning(one.recording), ntpath.basename(one.location)) if one.recording else one.id: one
+        for one in sorted(best.values(), key=lambda one: (one.seconds, one.frames, one.added))
     }
     return sorted(longest.values(), key=lambda source: source.added)
 

@@ -14,7 +14,6 @@ from edgefish.runtime.sources.base import Gap, Shot, Source
 from edgefish.runtime.splitting import Detection
 
 READ_AHEAD = 1  # batches of a file
-MOST_IN_BATCH = 12
 BATCH_PIXELS = 5_000_000  # of the source's pictures, which are held until their fish are tracked
 
 
@@ -40,7 +39,7 @@ Item = Job | Gap | End
 Batch = list[Item]
 
 
-def in_batches(source: Source, items: Iterable[Job | Gap]) -> Iterator[Batch]:
+def in_batches(source: Source, items: Iterable[Job | Gap], most: int) -> Iterator[Batch]:
     """A file's pictures go through each stage a few at a time, which keeps that stage in the processor's cache.
 
     Batches are small at the start, for an early first result, and at the end, so that all workers finish together.
@@ -49,9 +48,9 @@ def in_batches(source: Source, items: Iterable[Job | Gap]) -> Iterator[Batch]:
     for item in items:
         batch.append(item)
         wanted = 1
-        if isinstance(item, Job) and not source.live:
+        if isinstance(item, Job):
             to_the_end = abs(source.frame_count - item.index) if source.frame_count else item.index
-            wanted = min(MOST_IN_BATCH, BATCH_PIXELS // item.fit.source.area, min(item.index, to_the_end) // 3)
+            wanted = min(most, BATCH_PIXELS // item.fit.source.area, min(item.index, to_the_end) // 3)
         if len(batch) >= wanted:
             yield batch
             batch = []

@@ -54,7 +54,7 @@ class OverlayVideos(ExitStack):
         if camera not in self._writers:
             stem = re.sub(r"[^\w-]+", "_", camera)[:50]
             # Two cameras' clips often share a name, and one must not replace the other's overlay.
-            self.written.append(self._folder / f"overlay-{stem}-{str(source.recording)[:6]}.mp4")
+            self.written.append(self._folder / f"overlay-{stem}-{str(source.recording)[-6:]}.mp4")
             file = self.enter_context(ExitStack())
             scratch = file.enter_context(atomic_path(self.written[-1], durable=False))
             self._writers[camera] = file.enter_context(VideoWriter(scratch, max(1, round(source.fps)))), file

@@ -21,6 +21,7 @@ from edgefish.runtime.timing import Timings
 MOST_WORKERS = 4  # more would only queue for Python's lock, so each gets more threads instead
 GPU_WORKERS = 2  # one measures while the other waits for the GPU
 FILES_AT_ONCE = 2
+MOST_IN_BATCH = 12
 FILE_BACKLOG = 24  # inspections that may wait before a file is read any further
 
 # A screened batch with its place in its source's order, an inspector's record, a thread's failure, or the last word.
@@ -51,8 +52,10 @@ class Workers:
             self._spawn(self._screen, backend)
         self._spawn(self._inspect)
         files = iter([source for source in sources if not source.live])  # shared, so each is read once
+        # A camera's turn is one picture, so beside cameras a file's must be no longer.
+        most_in_batch = 1 if any(source.live for source in sources) else MOST_IN_BATCH
         for turns in (*([source] for source in sources if source.live), *[files] * FILES_AT_ONCE):
-            self._spawn(self._read, turns)
+            self._spawn(self._read, turns, most_in_batch)
 
     def stop_reading(self) -> None:
         self._stop.set()
@@ -74,11 +77,12 @@ class Workers:
         self._threads.append(threading.Thread(target=guarded, name=work.__name__.strip("_"), daemon=True))
         self._threads[-1].start()
 
-    def _read(self, sources: Iterable[Source]) -> None:
+    def _read(self, sources: Iterable[Source], most_in_batch: int) -> None:
         for source in sources:
             if self._stop.is_set():
                 return
-            for batch in in_batches(source, prepare(source, self._spec, self._settings, self._stop, self._timings)):
+            jobs = prepare(source, self._spec, self._settings, self._stop, self._timings)
+            for batch in in_batches(source, jobs, most_in_batch):
                 while not source.live and self.inspector.waiting >= FILE_BACKLOG and not self._stop.is_set():
                     time.sleep(0.005)
                 self.inbox.put(source, batch)

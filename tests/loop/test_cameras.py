@@ -106,6 +106,7 @@ def test_a_server_that_freezes_is_offline_until_it_returns(server, clip):
         frames = len(records.frames())
         goes_offline(records)  # the record goes on while nothing answers
         assert len(records.frames()) == frames
+        wait_until(lambda: records.coverage()[-1].detail == "The camera does not answer.")
         server.process.send_signal(signal.SIGCONT)
         server.publish("fish", clip)
         more_frames(records)

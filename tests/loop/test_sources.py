@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edgefish.cli.site import run_files
+from edgefish.cli.site import Site, run_files, run_site
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Fit, Size
 from edgefish.monitor.history import open_history
-from edgefish.runtime.jobs import End, in_batches
+from edgefish.runtime.jobs import End, Inbox, in_batches
 from edgefish.runtime.loop import Loop
 from edgefish.runtime.screening import prepare
 from edgefish.runtime.settings import LoopSettings
@@ -76,6 +76,12 @@ def test_a_clip_that_is_removed_before_its_turn_leaves_the_others_alone():
     assert {record.camera for record in records} == {sources[1].camera.name}  # so its earlier results stay
 
 
+@pytest.fixture(scope="module")
+def pictures():
+    """Noise, of which a few frames fill a megabyte."""
+    return np.random.default_rng(0).integers(0, 256, (40, 270, 480, 3), np.uint8)
+
+
 @pytest.mark.parametrize(
     ("name", "part", "kept"),
     [
@@ -86,8 +92,7 @@ def test_a_clip_that_is_removed_before_its_turn_leaves_the_others_alone():
         pytest.param("other.mkv", np.s_[:40], [30, 40], id="another clip with its opening"),
     ],
 )
-def test_a_file_that_has_grown_counts_once_and_no_other_replaces_it(name, part, kept):
-    pictures = np.random.default_rng(0).integers(0, 256, (40, 270, 480, 3), np.uint8)
+def test_a_file_that_has_grown_counts_once_and_no_other_replaces_it(pictures, name, part, kept):
     run_files(stand_in(), [film(Path("tank.mkv"), pictures[:30])], Path("out"))
     snapshot = shutil.copytree("out", Path("snapshot"))
     run_files(stand_in(), [film(Path(name), pictures[part])], Path("out"))
@@ -96,13 +101,31 @@ def test_a_file_that_has_grown_counts_once_and_no_other_replaces_it(name, part, 
         assert history.stores[0].execute("SELECT count(*) FROM frames").fetchone() == (sum(kept),)
 
 
+@pytest.mark.parametrize(("change", "kept"), [({"fps": 5}, [14]), ({"tank": "other"}, [30, 40])])
+def test_a_longer_file_wins_at_any_frame_rate_but_only_in_its_own_tank(pictures, change, kept):
+    for length, settings in (30, {}), (40, change):
+        watched = camera(film(Path("rec.mkv"), pictures[:length])).model_copy(update=settings)
+        run_site(Site(), open_sources([watched]), stand_in(), Path("out"))
+    with open_history([Path("out")]) as history:
+        assert [source.frames for source in history.sources] == kept
+
+
+def test_beside_a_camera_a_file_has_one_picture_in_each_turn(monkeypatch):
+    sizes, put = [], Inbox.put
+    monkeypatch.setattr(Inbox, "put", lambda *arguments: (sizes.append(len(arguments[2])), put(*arguments)))
+    sources = open_sources([camera(film(Path("tank.mp4"), crossing(90))), camera("usb:99", "unplugged")])
+    loop, records = Loop(stand_in()), Records()
+    loop.run(sources, records, progress=lambda done, _: done == 90 and loop.stop(), duration=60)
+    assert len(records.frames()) == 90 and max(sizes) == 1
+
+
 def test_a_files_batches_keep_its_order_and_stay_small_in_memory():
     film(Path("tank.mp4"), crossing(90))
     (source,) = open_sources(cameras_for(["tank.mp4"]))
     jobs = list(prepare(source, stand_in().spec, LoopSettings(), threading.Event(), Timings()))
-    batches = list(in_batches(source, jobs))
+    batches = list(in_batches(source, jobs, 12))
     assert [job.index for batch in batches[:-1] for job in batch] == list(range(90)) and len(batches[0]) == 1
     assert max(map(len, batches)) > 8 and isinstance(batches[-1][-1], End)
     for job in jobs:
         job.fit = Fit(Size(3840, 2160), job.fit.canvas)
-    assert max(map(len, in_batches(source, jobs))) == 1
+    assert max(map(len, in_batches(source, jobs, 12))) == 1

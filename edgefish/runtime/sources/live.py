@@ -38,16 +38,16 @@ class LiveCamera(Source):
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
         pause = FIRST_RETRY
         while not stop.is_set():
-            cause = "The stream ended."
+            cause, heard = "The stream ended.", time.monotonic()
             try:
                 with self.connect(stop) as video:
                     previous = -math.inf
                     for frame in self.frames(video):
                         yield self._shot(frame, frame.position - previous)
-                        previous, pause = frame.position, FIRST_RETRY
-                    cause = _explained(video.failure) if video.failure else cause
+                        previous, pause, heard = frame.position, FIRST_RETRY, time.monotonic()
+                    cause = self._explained(video.failure, heard) if video.failure else cause
             except av.FFmpegError as error:
-                cause = _explained(error.strerror)  # the rest of the error repeats the URL, with its password
+                cause = self._explained(error.strerror, heard)  # the rest of it repeats the URL, with its password
             except (InputError, gstreamer.PipelineError) as error:
                 cause = str(error)
             yield Gap(cause)
@@ -59,6 +59,13 @@ class LiveCamera(Source):
 
     def frames(self, video: Video) -> Iterator[Frame]:
         return video.frames()
+
+    def _explained(self, reason: str | None, heard: float) -> str:
+        """A timeout is known by its length: FFmpeg has many words for one, "invalid data" among them."""
+        if time.monotonic() - heard >= self.camera.timeout:
+            return "The camera does not answer."
+        advice = " Check the user name and password." if "401" in (reason or "") else ""
+        return f"{reason}.{advice}"
 
     def _shot(self, frame: Frame, step: float) -> Shot:
         """Timestamps smooth out bursts, but only the clock can be trusted for long."""
@@ -140,10 +147,3 @@ class Backlog:
             else:
                 yield packet
             asked = time.perf_counter()
-
-
-def _explained(reason: str | None) -> str:
-    if reason in ("Immediate exit requested", "Connection timed out"):
-        return "The camera stopped answering."
-    advice = " Check the user name and password." if "401" in (reason or "") else ""
-    return f"{reason}.{advice}"
