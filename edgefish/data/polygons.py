@@ -2,8 +2,8 @@
 
 import json
 import shutil
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -61,8 +61,13 @@ def join(polygons: Path, folders: Sequence[Path], out: Path, progress: Progress 
             f"None of the {len(wanted)} pictures of {polygons} is among these {len(files)} files. "
             "They are known by their bytes, so give the files as they were published, not converted or resized."
         )
+    by_file = defaultdict(list)
+    for picture in found:
+        by_file[by_digest[picture.sha256]].append(picture)
     with new_folder(out) as scratch:
-        for_each(lambda picture: _write(picture, by_digest[picture.sha256], scratch / picture.split), found)
+        for split in {picture.split for picture in found}:
+            (scratch / split).mkdir()
+        for_each(lambda source: _write(source, by_file[source], scratch), list(by_file))
     return Joined(len(found), len(wanted) - len(found))
 
 
@@ -71,18 +76,27 @@ def _digest(path: Path) -> str:
         return sha256_of(file)
 
 
-def _write(picture: Outlined, source: Path, folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
-    if picture.frame is None:
-        photo = shutil.copyfile(source, folder / f"{picture.sha256[:16]}{source.suffix.lower()}")
-    else:
-        with open_video(source) as video:
-            frame = next(islice(video.frames(), picture.frame, None), None)
-            if frame is None:
-                raise InputError(f"{source} has no frame {picture.frame}. Restore the polygons' file.")
-            Image.fromarray(frame.rgb()).save(
-                photo := folder / f"{picture.sha256[:16]}_{picture.frame}.jpg", quality=95
-            )
+def _write(source: Path, pictures: list[Outlined], out: Path) -> None:
+    frames = defaultdict(list)
+    for picture in pictures:
+        if picture.frame is None:
+            photo = out / picture.split / f"{picture.sha256[:16]}{source.suffix.lower()}"
+            _write_labels(picture, shutil.copyfile(source, photo))
+        else:
+            frames[picture.frame].append(picture)
+    if not frames:
+        return
+    with open_video(source) as video:
+        for index, frame in zip(range(max(frames) + 1), video.frames(), strict=False):
+            for picture in frames.pop(index, ()):
+                photo = out / picture.split / f"{picture.sha256[:16]}_{index}.jpg"
+                Image.fromarray(frame.rgb()).save(photo, quality=95)
+                _write_labels(picture, photo)
+    if frames:
+        raise InputError(f"{source} has no frame {min(frames)}. Restore the polygons' file.")
+
+
+def _write_labels(picture: Outlined, photo: Path) -> None:
     shapes = ((label, "polygon", fish, points) for label, fish, points in picture.polygons)
     document = labelme_file(shapes, photo.name, picture.size, from_model=True)
     document["flags"]["unsure"] = picture.unsure
