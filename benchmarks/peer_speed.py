@@ -2,7 +2,7 @@
 
     python benchmarks/peer_speed.py MODEL DATA --video CLIP --out runs/speed
 
-DATA is what both train on for the last row. Add --yolo with trained weights, or a short run supplies them:
+DATA is what both train on for the training rows. Add --yolo with trained weights, or a short run supplies them:
 the peer's speed does not depend on them. --full adds an INT8 export of the paper's network beside itself in PyTorch.
 Nothing else should be running.
 """
@@ -34,18 +34,22 @@ def row(name, ours, theirs, higher_is_better):
     return [name, f"{median(ours):.3g}", f"{median(theirs):.3g}", lead]
 
 
-def training_row(options, spec):
-    """Pictures a second in the epochs themselves, at the same size and without validation."""
+def training_rows(options, spec):
+    """Pictures a second in the epochs themselves, at the same size and without validation.
+
+    The peer's batch is 8 in both rows, since 16 makes it no quicker.
+    """
     from edgefish.train.session import train
 
-    data, limits, ours, theirs = options.out / "data", (TRAINING_SECONDS, usable_cores()), [], []
-    settings = {"epochs": 10, "size": spec.photo_size, "window": 2048}
+    data, limits = options.out / "data", (TRAINING_SECONDS, usable_cores())
+    settings, ours, theirs = {"epochs": 8, "size": spec.photo_size, "window": 2048}, {8: [], 16: []}, []
     for _ in range(options.rounds):
         peer = run_peer(options, "yolo.py", "train", data, options.out / "yolo", max(spec.photo_size), *limits)
-        history = train(options.data, options.out / "edge", settings, overwrite=True).history()
         theirs.append(peer["images_per_second"])
-        ours.append(median(each["training"]["pictures_per_second"] for each in history))
-    return row("Training, pictures a second", ours, theirs, True)
+        for batch, rates in ours.items():
+            run = train(options.data, options.out / "edge", settings | {"batch_size": batch}, overwrite=True)
+            rates.append(median(each["training"]["pictures_per_second"] for each in run.history()))
+    return [row(f"Training, pictures a second, batch {batch}", rates, theirs, True) for batch, rates in ours.items()]
 
 
 def full_rows(path):
@@ -111,7 +115,7 @@ def main():
     model, exported = edgefish.load(options.model, "onnxruntime"), options.out / "exports.json"
     spec = model.spec.as_trained()
     write_data(load_dataset(options.data, classes=spec.classes).samples, spec, options.out / "data")
-    training = [] if options.no_training else [training_row(options, spec)]
+    training = [] if options.no_training else training_rows(options, spec)
     if not exported.exists():
         weights = options.yolo or options.out / "yolo/weights/best.pt"
         exported.write_text(json.dumps(run_peer(options, "yolo.py", "export", weights.resolve(), options.out / "data")))

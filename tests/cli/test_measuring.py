@@ -91,6 +91,9 @@ def test_the_demo_says_that_it_is_synthetic_and_where_to_look(tmp_path):
     assert result.status == 0 and "SYNTHETIC" in result.out
     named = [line.strip() for line in result.out.split("Look at:")[1].splitlines() if line.startswith("  ")]
     assert any(name.endswith(".mp4") for name in named) and all((tmp_path / name).exists() for name in named)
-    assert json.loads((tmp_path / "demo/run/run.json").read_text())["spec"]["synthetic"]
+    taught = "--teacher", tmp_path / "demo/run", "--size", 64, "--epochs", 1, "--out", tmp_path / "student"
+    succeeds("train", tmp_path / "demo/photos", *taught)
+    for run in "demo/run", "student":
+        assert json.loads((tmp_path / run / "run.json").read_text())["spec"]["synthetic"]
     assert "--overwrite" in refusal("demo", "--out", tmp_path / "demo")
     assert "holds no demo" in refusal("demo", "--out", tmp_path, "--overwrite")

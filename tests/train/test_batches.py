@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -82,7 +84,9 @@ def test_the_cheaper_cross_entropy_has_pytorchs_value_and_gradient():
     torch.testing.assert_close(*((loss, torch.autograd.grad(loss, logits)) for loss in (ours, theirs)))
 
 
-def test_lanes_side_by_side_give_the_gradients_of_the_whole_batch_in_turns(tmp_path):
+def test_lanes_side_by_side_give_the_gradients_of_the_whole_batch_in_turns(tmp_path, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
     pictures, results = painted(tmp_path, Size(128, 128), ["warp", "water"]), []
     pictures.config = config = pictures.config.model_copy(update={"batch_size": 16, "weights": "none"})
     for micro_batch in (None, 8):

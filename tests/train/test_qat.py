@@ -21,6 +21,7 @@ def test_a_step_sees_int8s_rounding_and_moves_the_unrounded_weights():
 
 
 def test_qat_fine_tunes_a_trained_run_and_only_that(tank_run, tank_photos, tmp_path):
-    options = "--qat", "--size", 160, "--epochs", 2, "--out", tmp_path / "run"
+    (recipe := tmp_path / "lanes.toml").write_text("batch_size = 16")
+    options = "--config", recipe, "--qat", "--size", 160, "--epochs", 2, "--out", tmp_path / "run"
     assert "init" in refusal("train", tank_photos, *options)
     assert succeeds("train", tank_photos, "--init", tank_run, *options)["validation"]["lesion_iou"] > 0.4

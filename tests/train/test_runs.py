@@ -41,9 +41,12 @@ def test_a_run_learns_and_leaves_its_records(tank_run, tank_photos):
     assert [event.value for event in logged] == pytest.approx([row["validation"]["lesion_iou"] for row in history])
 
 
-def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path):
+@pytest.mark.parametrize("recipe", ["lpfa = true", "batch_size = 16"], ids=["lpfa", "two lanes"])
+def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, monkeypatch, recipe):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    (config := tmp_path / "recipe.toml").write_text(recipe)
     photos, whole, killed = shutil.copytree(few_photos, tmp_path / "photos"), tmp_path / "whole", tmp_path / "killed"
-    options = "train", photos, *QUICK, "--epochs", 12, "--lpfa", "--out"
+    options = "train", photos, *QUICK, "--epochs", 12, "--config", config, "--out"
     subprocess.run([*IN_A_NEW_PROCESS, *map(str, options), whole], check=True)  # other tests change the thread count
     with subprocess.Popen([*IN_A_NEW_PROCESS, *map(str, options), killed]) as process:
         while not (killed / "checkpoint.pt").exists() and process.poll() is None:
