@@ -55,18 +55,31 @@ def apply_multipliers(model: onnx.ModelProto, multipliers: Multipliers) -> None:
     _store(model, {name: weights[name] * factor for name, factor in multipliers.items()})
 
 
-def correct_biases(model: onnx.ModelProto, calibration: Calibration, levels: Mapping[str, int]) -> None:
-    """Cancel the mean shift that rounding will cause in each named convolution's weights to +-`levels` steps."""
-    weights, mixed_up, corrected = _initializers(model), mixed_up_weights(model), {}
+def round_filters(model: onnx.ModelProto, calibration: Calibration, levels: Mapping[str, int]) -> None:
+    """Round each named convolution's weights to +-`levels` steps, and cancel the mean shift in its bias."""
+    weights, mixed_up, changed = _initializers(model), mixed_up_weights(model), {}
     for node in model.graph.node:  # of two passes through one layer, the last has the say
         if node.op_type == "Conv" and node.name in levels and node.input[2:] and mixed_up.isdisjoint(node.input):
             weight, mean = weights[node.input[1]], calibration[node.input[0]].mean
             step = np.abs(weight).max((1, 2, 3), keepdims=True).clip(1e-12) / levels[node.name]
-            error = (np.round(weight / step) * step - weight).sum((2, 3))
-            corrected[node.input[2]] = weights[node.input[2]] - (
+            changed[node.input[1]] = rounded = _keeping_sums(weight / step) * step
+            error = (rounded - weight).sum((2, 3))
+            changed[node.input[2]] = weights[node.input[2]] - (
                 error @ mean if weight.shape[1] > 1 else error[:, 0] * mean
             )
-    _store(model, corrected)
+    _store(model, changed)
+
+
+def _keeping_sums(filters: np.ndarray) -> np.ndarray:
+    """Whole numbers, with each kernel's sum as near as can be. The closest calls are rounded the other way.
+
+    Neighbouring pixels are alike, so a kernel's errors add up, and an edge filter would answer to brightness.
+    """
+    exact = filters.reshape(*filters.shape[:2], -1)
+    rounded = np.round(exact)
+    excess = np.round((rounded - exact).sum(-1, keepdims=True))
+    rank = np.argsort(np.argsort((exact - rounded) * np.sign(excess)))
+    return (rounded - np.sign(excess) * (rank < np.abs(excess))).reshape(filters.shape)
 
 
 def _floored(values: np.ndarray) -> np.ndarray:

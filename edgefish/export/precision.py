@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import permutations
 
 import numpy as np
 import onnx
@@ -13,7 +14,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 from edgefish.core.model_file import Runtime
 from edgefish.export.calibration import GLUE, WEIGHTED, Calibration
-from edgefish.export.conditioning import correct_biases
+from edgefish.export.conditioning import round_filters
 from edgefish.export.enlarging import enlarge_by_copying
 from edgefish.export.stem import read_bytes_directly
 
@@ -49,16 +50,14 @@ def to_int8(
     layers = [name for name in weighted_layers(model) if name not in in_float]
     on_cpu = runtime == "onnxruntime"
     model = copy.deepcopy(model)
-    correct_biases(model, calibration, dict.fromkeys(layers, 64 if on_cpu else 127))
-    ranges = {name: (seen.low.min(), seen.high.max()) for name, seen in calibration.items()}
-    ranges = {name: ends for name, ends in ranges.items() if np.isfinite(ends).all()}  # max-pooling pads with -inf
+    round_filters(model, calibration, dict.fromkeys(layers, 64 if on_cpu else 127))
     quantizer = QDQQuantizer(
         model,
         per_channel=True,
         reduce_range=on_cpu,  # 7-bit weights: x86 without VNNI saturates on 8
         weight_qType=QuantType.QInt8,
         activation_qType=QuantType.QUInt8 if on_cpu else QuantType.QInt8,
-        tensors_range=TensorsData(CalibrationMethod.MinMax, ranges),
+        tensors_range=TensorsData(CalibrationMethod.MinMax, _ranges(model, calibration)),
         nodes_to_quantize=layers + _glue_between(model, layers) * on_cpu,
         nodes_to_exclude=[],
         op_types_to_quantize=[*WEIGHTED, *GLUE],
@@ -77,6 +76,22 @@ def to_fp16(model: onnx.ModelProto, in_float: Collection[str]) -> onnx.ModelProt
     half.topological_sort()
     del half.model.graph.value_info[:]  # the converter leaves some types stale
     return half.model
+
+
+def _ranges(model: onnx.ModelProto, calibration: Calibration) -> dict[str, tuple[np.float32, np.float32]]:
+    """Before a ReLU, a sum's term needs no steps for values that the other term cannot lift past zero."""
+    ranges = {name: (seen.low.min(), seen.high.max()) for name, seen in calibration.items()}
+    readers = defaultdict(list)
+    for node in model.graph.node:
+        for name in node.input:
+            readers[name].append(node.op_type)
+    for node in model.graph.node:
+        if node.op_type == "Add" and readers[node.output[0]] == ["Relu"] and set(node.input) <= set(ranges):
+            for term, other in permutations(node.input):
+                if readers[term] == ["Add"]:
+                    low, high = ranges[term]
+                    ranges[term] = max(low, -np.abs(ranges[other][1])), high
+    return {name: ends for name, ends in ranges.items() if np.isfinite(ends).all()}  # max-pooling pads with -inf
 
 
 def _glue_between(model: onnx.ModelProto, layers: list[str]) -> list[str]:

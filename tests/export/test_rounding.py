@@ -1,0 +1,59 @@
+"""Two ways in which a ResNet's first block loses most to INT8, each in a graph of a few nodes."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import numpy_helper
+
+from edgefish.export.calibration import calibrate
+from edgefish.export.conditioning import round_filters
+from edgefish.export.precision import to_int8
+from edgefish.runtime.backends.graph import INPUT
+
+PICTURE = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
+BLOCK = f"""
+<ir_version: 10, opset_import: ["": 20]>
+net (uint8[1, 16, 16, 3] {INPUT}) => (float[1, 4, 10, 10] result) {{
+    floats = Cast<to=1>({INPUT})
+    planes = Transpose<perm=[0, 3, 1, 2]>(floats)
+    branch = Conv(planes, edges, edges_bias)
+    skip = Conv(planes, blurs, blurs_bias)
+    total = Add(branch, skip)
+    positive = Relu(total)
+    result = Identity(positive)
+}}"""
+
+
+def block(seed, silenced=0.0):
+    model, random = onnx.parser.parse_model(BLOCK), np.random.default_rng(seed)
+    edges, blurs = random.normal(0, 1e-3, (2, 4, 3, 7, 7))
+    edges -= edges.mean((2, 3), keepdims=True)
+    arrays = {"edges": edges, "blurs": blurs, "edges_bias": np.zeros(4), "blurs_bias": [-silenced, 1, 1, 1]}
+    model.graph.initializer.extend(numpy_helper.from_array(np.float32(each), name) for name, each in arrays.items())
+    for index, node in enumerate(model.graph.node):
+        node.name = str(index)
+    return onnx.shape_inference.infer_shapes(model)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rounded_edge_filter_stays_blind_to_brightness(seed):
+    model = block(seed)
+    exact = numpy_helper.to_array(model.graph.initializer[0])
+    round_filters(model, calibrate(model, [PICTURE]), {"2": 64})
+    step = np.abs(exact).max((1, 2, 3), keepdims=True) / 64
+    steps = numpy_helper.to_array(model.graph.initializer[0]) / step
+    np.testing.assert_allclose(steps, steps.round(), atol=1e-4)
+    assert np.abs(steps - exact / step).max() < 0.75 and (np.abs(steps).max((1, 2, 3)).round() == 64).all()
+    assert not steps.round().sum((2, 3)).any() and (exact / step).round().sum((2, 3)).any()
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "tensorrt"])
+def test_a_channel_far_below_zero_costs_the_others_no_precision(runtime):
+    def error(model):
+        graphs = model, to_int8(model, calibrate(model, [PICTURE]), runtime, [])
+        sessions = (onnxruntime.InferenceSession(graph.SerializeToString()) for graph in graphs)
+        exact, found = (session.run(None, {INPUT: PICTURE[None]})[0][:, 1:] for session in sessions)
+        return np.abs(found - exact).mean()
+
+    assert error(block(0, silenced=500)) < 1.5 * error(block(0))
