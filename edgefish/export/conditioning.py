@@ -10,6 +10,7 @@ from edgefish.export.calibration import Calibration
 from edgefish.export.streams import mixed_up_weights, streams
 
 MOST_GAIN = 32  # a channel that was silent in calibration may yet speak
+COLOURS = 3
 
 Multipliers = dict[str, np.ndarray]  # by the name of a weight or bias
 
@@ -55,14 +56,22 @@ def apply_multipliers(model: onnx.ModelProto, multipliers: Multipliers) -> None:
     _store(model, {name: weights[name] * factor for name, factor in multipliers.items()})
 
 
-def round_filters(model: onnx.ModelProto, calibration: Calibration, levels: Mapping[str, int]) -> None:
-    """Round each named convolution's weights to +-`levels` steps, and cancel the mean shift in its bias."""
+def round_filters(
+    model: onnx.ModelProto, calibration: Calibration, layers: Collection[str], levels: int, stem_only: bool = False
+) -> None:
+    """Round these convolutions' weights to +-`levels` steps, and cancel the mean shift in their biases.
+
+    With `stem_only`, filters that do not read the picture are left for the runtime to round to the nearest step.
+    """
     weights, mixed_up, changed = _initializers(model), mixed_up_weights(model), {}
     for node in model.graph.node:  # of two passes through one layer, the last has the say
-        if node.op_type == "Conv" and node.name in levels and node.input[2:] and mixed_up.isdisjoint(node.input):
+        if node.op_type == "Conv" and node.name in layers and node.input[2:] and mixed_up.isdisjoint(node.input):
             weight, mean = weights[node.input[1]], calibration[node.input[0]].mean
-            step = np.abs(weight).max((1, 2, 3), keepdims=True).clip(1e-12) / levels[node.name]
-            changed[node.input[1]] = rounded = _keeping_sums(weight / step) * step
+            step = np.abs(weight).max((1, 2, 3), keepdims=True).clip(1e-12) / levels
+            if stem_only and weight.shape[1] != COLOURS:
+                rounded = np.round(weight / step) * step
+            else:
+                changed[node.input[1]] = rounded = _keeping_sums(weight / step) * step
             error = (rounded - weight).sum((2, 3))
             changed[node.input[2]] = weights[node.input[2]] - (
                 error @ mean if weight.shape[1] > 1 else error[:, 0] * mean

@@ -50,7 +50,8 @@ def to_int8(
     layers = [name for name in weighted_layers(model) if name not in in_float]
     on_cpu = runtime == "onnxruntime"
     model = copy.deepcopy(model)
-    round_filters(model, calibration, dict.fromkeys(layers, 64 if on_cpu else 127))
+    # TensorRT's graph holds float weights, and the file would store a second copy of any that changed.
+    round_filters(model, calibration, layers, 64 if on_cpu else 127, stem_only=not on_cpu)
     quantizer = QDQQuantizer(
         model,
         per_channel=True,

@@ -40,7 +40,7 @@ def block(seed, silenced=0.0):
 def test_a_rounded_edge_filter_stays_blind_to_brightness(seed):
     model = block(seed)
     exact = numpy_helper.to_array(model.graph.initializer[0])
-    round_filters(model, calibrate(model, [PICTURE]), {"2": 64})
+    round_filters(model, calibrate(model, [PICTURE]), ["2"], 64)
     step = np.abs(exact).max((1, 2, 3), keepdims=True) / 64
     steps = numpy_helper.to_array(model.graph.initializer[0]) / step
     np.testing.assert_allclose(steps, steps.round(), atol=1e-4)
