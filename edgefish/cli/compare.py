@@ -20,7 +20,7 @@ def compare(
     split: SplitOption = "test",
     as_json: JsonFlag = False,
 ) -> None:
-    """Give the mean, deviation and interval over seeds, and a paired bootstrap against other runs."""
+    """Compare runs over seeds. It gives the mean, deviation and interval, and a paired bootstrap against others."""
     words = [part for word in runs for part in (word.split("=", 1) if word.startswith(f"{AGAINST}=") else [word])]
     first_other = words.index(AGAINST) if AGAINST in words else len(words)
     ours, others = words[:first_other], [word for word in words[first_other:] if word != AGAINST]

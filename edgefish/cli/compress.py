@@ -24,7 +24,7 @@ def compress(
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Prune and factorise the paper's network to a budget of FLOPs, then let the original teach it."""
+    """Prune and factorise the paper's network to a budget of FLOPs. The original then teaches it."""
     with needs_extra("train", "Compression"):
         from edgefish.train import session
         from edgefish.train.run_folder import RunFolder

@@ -33,7 +33,7 @@ def check(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file at --sheet.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Count the photos, classes and copies, and list problems with their fixes."""
+    """Count photos, classes and copies, and list problems and fixes."""
     from platformdirs import user_cache_path
 
     from edgefish.core.classes import ClassScheme
@@ -100,7 +100,7 @@ def join(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Join published outlines to your own copy of their photos, as a Labelme folder."""
+    """Join published outlines to your own copy of their photos. The result is a Labelme folder."""
     from edgefish.data import polygons as published
 
     with progress("Looking") as advance:

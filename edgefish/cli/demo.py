@@ -21,7 +21,7 @@ def demo(
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Draw a synthetic tank, train on it, export INT8 and watch a new clip. Needs no data."""
+    """Try the whole path, with no data. It draws a synthetic tank, trains, exports INT8 and watches a new clip."""
     import shutil
 
     import edgefish

@@ -13,7 +13,7 @@ def build(
     backend: BackendOption = "auto",
     as_json: JsonFlag = False,
 ) -> None:
-    """Build and cache this device's engines, and check them against the file's reference results."""
+    """Build and cache this device's engines. They are checked against the file's reference results."""
     import time
 
     from edgefish.core.model_file import ModelFile, model_path

@@ -88,7 +88,8 @@ def _segmenter_lines(scores: dict[str, Any]) -> Iterator[str]:
             ("body IoU", shown["body_iou"], ""),
             ("sensitivity", shown["sensitivity"], f"of {scores['diseased_images']} diseased pictures"),
             ("false alarms", shown["false_alarm_rate"], f"of {scores['healthy_images']} healthy pictures"),
-            ("disease named right", shown["disease_accuracy"], f"of the {shown['disease_named']} found that it names"),
+            ("disease named", shown["disease_named"], "of the diseased pictures found"),
+            ("  named right", shown["disease_accuracy"], ""),
             *((key, shown[key], "") for key in ("miou", "mdice", "precision", "recall", "boundary_iou")),
         ],
     )

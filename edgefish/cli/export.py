@@ -24,7 +24,7 @@ def export(
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write one deployable file, after proving that it is as accurate as the trained model."""
+    """Write one deployable file, proven as accurate as the run."""
     from edgefish.core.files import chosen_settings, validated
     from edgefish.export.config import ExportConfig
 

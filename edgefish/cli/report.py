@@ -102,7 +102,7 @@ def review(
     port: Annotated[int, typer.Option(help="0 picks a free one.")] = 8766,
     as_json: JsonFlag = False,
 ) -> None:
-    """Judge a random sample of passages in a browser, so that the report can correct for the model's mistakes."""
+    """Judge a random sample of passages in a browser. The report then corrects for the model's mistakes."""
     import signal
     import time
     from contextlib import closing, suppress
@@ -138,7 +138,7 @@ def snapshot(
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Copy a store, even while it is being written, into one file that `report` reads."""
+    """Copy a store into one file that `report` reads. The store may be in use."""
     from edgefish.monitor.store import copy_store
 
     copy_store(folder, out, overwrite)

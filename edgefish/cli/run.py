@@ -31,7 +31,7 @@ def run(
     backend: BackendOption = "auto",
     as_json: JsonFlag = False,
 ) -> None:
-    """Watch cameras, videos or photos, and record each fish that passes."""
+    """Watch cameras, videos or photos, and record each passing fish."""
     import logging
     from dataclasses import asdict
 
