@@ -49,7 +49,7 @@ class Video:
             container.close()
             raise InputError(f"{name} {fault}")
         self.stream = stream = streams[0]
-        self._decoder = decoder = stream.codec_context
+        decoder = stream.codec_context
         # Below about a megapixel, threads cost more than they gain.
         decoder.thread_count = threads if decoder.width * decoder.height > 1_000_000 else 1
         decoder.thread_type = "AUTO"
@@ -98,7 +98,7 @@ class Video:
 
     def _decode(self, packet: av.Packet | None) -> Iterator[Frame]:
         try:
-            decoded = self._decoder.decode(packet)
+            decoded = self.stream.codec_context.decode(packet)
         except av.FFmpegError:
             self._damaged += 1
             return

@@ -18,6 +18,7 @@ from edgefish.runtime.screening import prepare
 from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources import cameras_for, open_sources
 from edgefish.runtime.timing import Timings
+from edgefish.runtime.workers import MOST_IN_BATCH
 from tests.loop.scenes import ULCER, Painted, Records, camera, crossing, film, paint, stand_in, watch
 
 
@@ -123,9 +124,9 @@ def test_a_files_batches_keep_its_order_and_stay_small_in_memory():
     film(Path("tank.mp4"), crossing(90))
     (source,) = open_sources(cameras_for(["tank.mp4"]))
     jobs = list(prepare(source, stand_in().spec, LoopSettings(), threading.Event(), Timings()))
-    batches = list(in_batches(source, jobs, 12))
+    batches = list(in_batches(source, jobs, MOST_IN_BATCH))
     assert [job.index for batch in batches[:-1] for job in batch] == list(range(90)) and len(batches[0]) == 1
     assert max(map(len, batches)) > 8 and isinstance(batches[-1][-1], End)
     for job in jobs:
         job.fit = Fit(Size(3840, 2160), job.fit.canvas)
-    assert max(map(len, in_batches(source, jobs, 12))) == 1
+    assert max(map(len, in_batches(source, jobs, MOST_IN_BATCH))) == 1

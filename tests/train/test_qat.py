@@ -1,3 +1,4 @@
+import pytest
 import torch
 from torch import nn
 
@@ -20,8 +21,9 @@ def test_a_step_sees_int8s_rounding_and_moves_the_unrounded_weights():
     assert torch.equal(network[1].weight, before) and torch.equal(network(pictures), exact)
 
 
-def test_qat_fine_tunes_a_trained_run_and_only_that(tank_run, tank_photos, tmp_path):
-    (recipe := tmp_path / "lanes.toml").write_text("batch_size = 16")
+@pytest.mark.parametrize("recipe_text", ["", "batch_size = 16"], ids=["defaults", "two lanes"])
+def test_qat_fine_tunes_a_trained_run_and_only_that(tank_run, tank_photos, tmp_path, recipe_text):
+    (recipe := tmp_path / "recipe.toml").write_text(recipe_text)
     options = "--config", recipe, "--qat", "--size", 160, "--epochs", 2, "--out", tmp_path / "run"
     assert "init" in refusal("train", tank_photos, *options)
     assert succeeds("train", tank_photos, "--init", tank_run, *options)["validation"]["lesion_iou"] > 0.4

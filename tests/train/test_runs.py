@@ -41,12 +41,12 @@ def test_a_run_learns_and_leaves_its_records(tank_run, tank_photos):
     assert [event.value for event in logged] == pytest.approx([row["validation"]["lesion_iou"] for row in history])
 
 
-@pytest.mark.parametrize("recipe", ["lpfa = true", "batch_size = 16"], ids=["lpfa", "two lanes"])
-def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, monkeypatch, recipe):
+@pytest.mark.parametrize(("batch_size", "flags"), [(8, ["--lpfa"]), (16, [])], ids=["lpfa", "two lanes"])
+def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, monkeypatch, batch_size, flags):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    (config := tmp_path / "recipe.toml").write_text(recipe)
+    (config := tmp_path / "recipe.toml").write_text(f"batch_size = {batch_size}")
     photos, whole, killed = shutil.copytree(few_photos, tmp_path / "photos"), tmp_path / "whole", tmp_path / "killed"
-    options = "train", photos, *QUICK, "--epochs", 12, "--config", config, "--out"
+    options = "train", photos, *QUICK, "--epochs", 12, *flags, "--config", config, "--out"
     subprocess.run([*IN_A_NEW_PROCESS, *map(str, options), whole], check=True)  # other tests change the thread count
     with subprocess.Popen([*IN_A_NEW_PROCESS, *map(str, options), killed]) as process:
         while not (killed / "checkpoint.pt").exists() and process.poll() is None:
