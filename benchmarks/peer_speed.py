@@ -35,21 +35,17 @@ def row(name, ours, theirs, higher_is_better):
 
 
 def training_rows(options, spec):
-    """Pictures a second in the epochs themselves, at the same size and without validation.
-
-    The peer's batch is 8 in both rows, since 16 makes it no quicker.
-    """
+    """Pictures a second in the epochs themselves, at the same size and batch, and without validation."""
     from edgefish.train.session import train
 
     data, limits = options.out / "data", (TRAINING_SECONDS, usable_cores())
-    settings, ours, theirs = {"epochs": 8, "size": spec.photo_size, "window": 2048}, {8: [], 16: []}, []
+    settings, ours, theirs = {"epochs": 8, "size": spec.photo_size, "window": 2048}, [], []
     for _ in range(options.rounds):
         peer = run_peer(options, "yolo.py", "train", data, options.out / "yolo", max(spec.photo_size), *limits)
         theirs.append(peer["images_per_second"])
-        for batch, rates in ours.items():
-            run = train(options.data, options.out / "edge", settings | {"batch_size": batch}, overwrite=True)
-            rates.append(median(each["training"]["pictures_per_second"] for each in run.history()))
-    return [row(f"Training, pictures a second, batch {batch}", rates, theirs, True) for batch, rates in ours.items()]
+        run = train(options.data, options.out / "edge", settings, overwrite=True)
+        ours.append(median(each["training"]["pictures_per_second"] for each in run.history()))
+    return [row("Training, pictures a second", ours, theirs, True)]
 
 
 def full_rows(path):

@@ -8,9 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
-from edgefish.bench.latency import interleaved_ms, noise
+from edgefish.bench.latency import noise
 from edgefish.bench.process import measured
 from edgefish.bench.sampling import energy, sampled
 from edgefish.bench.sensors import Sensors
@@ -52,7 +50,12 @@ def loop_limit(model: Model, video: Path, threads: int | None) -> dict[str, floa
             return 1000 * (time.thread_time() - started) / count
 
     def infer_ms(backend: Backend) -> float:
-        return float(np.median(interleaved_ms([backend], noise(size), 1.0)))
+        backend.infer(picture := noise(size))  # the first run sets up
+        started, count = time.thread_time(), 0
+        while (spent := time.thread_time() - started) < 1:
+            backend.infer(picture)
+            count += 1
+        return 1000 * spent / count
 
     decode, infer = (fmean(in_order(stage, backends, cores)) for stage in (decode_ms, infer_ms))
     return {"decode_ms": decode, "infer_ms": infer, "cores": cores, "fps": 1000 * cores / (decode + infer)}

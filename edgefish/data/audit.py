@@ -116,12 +116,14 @@ def _two_labels(labelled: Iterable[tuple[Sample | ClassSample, Hashable]]) -> It
 
 def _too_rare(holders: dict[str, list[Any]], kept: Sequence[Sample | ClassSample]) -> Iterator[Problem]:
     scored = [split for split in SPLITS[1:] if any(sample.split == split for sample in kept)] or ["val"]
+    rare = []
     for name, members in holders.items():
         pictures = {split: len({s.group for s in members if s.split == split}) for split in scored}
         if min(pictures.values()) < FEWEST_TO_SCORE:
-            where = " and ".join(f"{count} in {split}" for split, count in pictures.items())
-            message = f"'{name}' has too few different pictures to score: {where}"
-            yield Problem("rare_class", message, "Add photos of it, or merge it with a similar class")
+            rare.append(f"'{name}' ({', '.join(f'{count} in {split}' for split, count in pictures.items())})")
+    if rare:
+        message = f"There are too few different pictures to score {', '.join(rare)}"
+        yield Problem("rare_class", message, "Add photos, or merge similar classes")
 
 
 def _outline_problems(found: Survey, lesion_shares: np.ndarray) -> Iterator[Problem]:

@@ -1,86 +1,76 @@
-"""One process's share of a batch, from pictures to gradients.
+"""One process's share of each batch, from pictures to gradients."""
 
-A compact network's layers are too small to split well among a CPU's cores. So two halves of the batch go side by
-side, each on half of the cores.
-"""
+from collections.abc import Callable, Iterator
+from itertools import islice
 
-import copy
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any
-
-import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from edgefish.core.parallel import WORKERS
 from edgefish.train.batches import Batch, TrainingPictures
+from edgefish.train.noise import Disturbance
 from edgefish.train.objective import Objective
 
-LEAST_IN_LANE = 8  # pictures, for BatchNorm's statistics
+Figures = dict[str, Tensor | float]
+Update = Callable[[int], None]  # moves the weights by their gradients, given the step's number
 
-Figures = dict[str, Tensor]
+
+class Lane:
+    def __init__(self, objective: Objective, pictures: TrainingPictures, accelerator: Accelerator) -> None:
+        self._objective, self._pictures, self._accelerator = objective, pictures, accelerator
+        self._config, self._share = pictures.config, pictures.config.batch_size // accelerator.num_processes
+        self._forward, self._disturbance = accelerator.prepare(objective), Disturbance(objective.network, self._config)
+        self._weights = list(objective.parameters())
+
+    def batches(self, epochs: range, first: int = 0, every: int = 1) -> Iterator[Batch]:
+        """`first` and `every` choose among each epoch's batches."""
+        start, on_gpu = self._accelerator.process_index * self._share, self._accelerator.device.type == "cuda"
+        chosen = (batch for epoch in epochs for batch in islice(self._pictures.keys(epoch), first, None, every))
+        keys = (batch[start : start + self._share] for batch in chosen)
+        # On a CPU, workers would only take cores from the network.
+        return iter(DataLoader(self._pictures, batch_sampler=keys, num_workers=WORKERS * on_gpu, pin_memory=on_gpu))
+
+    def set_training(self) -> None:
+        self._objective.train()
+        if self._config.hold_statistics:
+            for layer in norms(self._objective):
+                layer.eval()
+
+    def add_gradients(self, batch: Batch, step: int) -> list[Figures]:
+        tensors = (tensor.to(self._accelerator.device, non_blocking=True) for tensor in batch)
+        epoch, size = step // self._pictures.steps_per_epoch, self._config.micro_batch or self._share
+        logs = []
+        with self._disturbance.applied((self._config.seed, step, self._accelerator.process_index)):
+            for part in zip(*(tensor.split(size) for tensor in tensors), strict=True):
+                figures = self._forward(Batch(*part), epoch)
+                self._accelerator.backward(figures["loss"] * len(part[0]) / self._share)
+                logs.append({name: value.detach() for name, value in figures.items()})
+        if self._config.clip_gradients:
+            self._accelerator.clip_grad_norm_(self._weights, 2.0)
+        return logs
 
 
-class Lanes:
+class OneLane:
+    """Ordinary training: each gradient is of the newest weights."""
+
     def __init__(
         self, objective: Objective, pictures: TrainingPictures, accelerator: Accelerator, epochs: range
     ) -> None:
-        config = pictures.config
-        self._accelerator, self._share = accelerator, config.batch_size // accelerator.num_processes
-        on_gpu = accelerator.device.type == "cuda"
-        # LPFA draws from PyTorch's one generator, so the threads' timing would change the result.
-        suits = config.network == "edge" and not (config.lpfa or config.micro_batch or on_gpu)
-        room = accelerator.num_processes == 1 and self._share % 2 == 0 and self._share >= 2 * LEAST_IN_LANE
-        # The second lane has the same parameters, and BatchNorm statistics of its own, which nothing reads.
-        shared = {id(part): part for part in (*objective.parameters(), objective.teacher)}
-        self.objectives = nn.ModuleList([objective, *([copy.deepcopy(objective, shared)] if suits and room else [])])
-        self._forwards = [accelerator.prepare(each) for each in self.objectives]
-        size = self._share // len(self.objectives)
-        self._micro_batch = config.micro_batch or size
+        self._lane = Lane(objective, pictures, accelerator)
+        self._batches = self._lane.batches(epochs)
 
-        def loader(first: int) -> Iterator[Batch]:
-            keys = (batch[first : first + size] for epoch in epochs for batch in pictures.keys(epoch))
-            # On a CPU, workers would only take cores from the network.
-            return iter(DataLoader(pictures, batch_sampler=keys, num_workers=WORKERS * on_gpu, pin_memory=on_gpu))
-
-        first = accelerator.process_index * self._share
-        self._batches = [loader(first + lane * size) for lane in range(len(self.objectives))]
-        self._threads = torch.get_num_threads()
-        self._pool: ThreadPoolExecutor | None = None
-        self._ahead: Future[Any] | None = None  # the second lane's next pictures
-
-    @contextmanager
-    def side_by_side(self) -> Iterator[None]:
-        """For the steps of an epoch. On one core, the lanes take turns."""
-        if min(self._threads, len(self.objectives)) < 2:
-            yield
-            return
-        torch.set_num_threads(self._threads // 2)  # a new thread starts with this number
-        try:
-            with ThreadPoolExecutor(1) as self._pool:
-                yield
-        finally:
-            torch.set_num_threads(self._threads)
-
-    def add_gradients(self, epoch: int) -> list[Figures]:
-        """Of the next batch. Two terms add up the same in either order, so a run is repeatable."""
-        if not self._pool:
-            return [
-                each for lane, batches in enumerate(self._batches) for each in self._run(lane, next(batches), epoch)
-            ]
-        second = self._pool.submit(self._run, 1, self._ahead.result() if self._ahead else next(self._batches[1]), epoch)
-        # One lane augments before its step and the other after, so that they seldom want Python's lock at once.
-        self._ahead = self._pool.submit(lambda: next(self._batches[1], None))
-        return self._run(0, next(self._batches[0]), epoch) + second.result()
-
-    def _run(self, lane: int, batch: Batch, epoch: int) -> list[Figures]:
-        tensors = (tensor.to(self._accelerator.device, non_blocking=True) for tensor in batch)
+    def train(self, steps: range, update: Update) -> list[Figures]:
+        self._lane.set_training()
         logs = []
-        for part in zip(*(tensor.split(self._micro_batch) for tensor in tensors), strict=True):
-            figures = self._forwards[lane](Batch(*part), epoch)
-            self._accelerator.backward(figures["loss"] * len(part[0]) / self._share)
-            logs.append({name: value.detach() for name, value in figures.items()})
+        for step in steps:
+            logs += self._lane.add_gradients(next(self._batches), step)
+            update(step)
         return logs
+
+    def close(self) -> None:
+        del self._batches  # which ends its workers
+
+
+def norms(objective: Objective) -> list[nn.BatchNorm2d]:
+    return [layer for layer in objective.modules() if isinstance(layer, nn.BatchNorm2d)]

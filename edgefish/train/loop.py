@@ -4,6 +4,8 @@ import copy
 import math
 import time
 from collections.abc import Iterator
+from contextlib import closing
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -19,12 +21,12 @@ from edgefish.data.scoring import score
 from edgefish.train.backend import torch_model
 from edgefish.train.batches import TrainingPictures
 from edgefish.train.distillation import Teacher
-from edgefish.train.lanes import Lanes
+from edgefish.train.lanes import OneLane
 from edgefish.train.networks import Network
-from edgefish.train.noise import Disturbance
 from edgefish.train.objective import Objective
 from edgefish.train.optimizer import learning_rate, make_optimizer
 from edgefish.train.run_folder import RunFolder, best_epoch, epochs_done
+from edgefish.train.two_lanes import TwoLanes, suits_two_lanes
 
 AVERAGED_SHARE = 0.05  # the moving average of the weights spans about this much of the run
 LATE_BONUS = 0.03  # a rare disease makes mIoU jump by about this much, and chance must not pick a half-trained epoch
@@ -47,15 +49,13 @@ class Trainer:
         self.objective = Objective(network, config, pictures.spec.classes, teacher).to(accelerator.device)
         self.average = copy.deepcopy(network) if config.average_weights else None
         self.result: Network = self.average or network
-        self.optimizer = accelerator.prepare(make_optimizer(self.objective, config))
+        self._two_lanes = suits_two_lanes(config, accelerator)
+        self.optimizer = accelerator.prepare(make_optimizer(self.objective, config, late=self._two_lanes))
         self.validation = kept_in(run.pictures("validation"))
         self.history: list[dict[str, Any]] = []
         if run.checkpoint.is_file():
             self._restore()
-        self._lanes = Lanes(self.objective, pictures, accelerator, range(epochs_done(self.history), self.epochs))
         # Listed once: walking a compact network's layers takes as long as updating them.
-        self._disturbance = Disturbance([objective.network for objective in self._lanes.objectives], config)
-        self._parameters = list(self.objective.parameters())
         self._averaged = [
             [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
             for each in (self.result, network)
@@ -63,10 +63,15 @@ class Trainer:
 
     def epochs_left(self, progress: Progress) -> Iterator[dict[str, Any]]:
         """Train, and yield each new row of the history once it is saved. Only the main process yields."""
+        left = range(epochs_done(self.history), self.epochs)
+        kind = TwoLanes if self._two_lanes else OneLane
+        with closing(kind(self.objective, self.pictures, self.accelerator, left)) as self._lanes:
+            yield from self._train(left, progress)
+
+    def _train(self, epochs: range, progress: Progress) -> Iterator[dict[str, Any]]:
         every, started = math.ceil(self.epochs / MOST_VALIDATIONS), time.perf_counter()
-        for epoch in range(epochs_done(self.history), self.epochs):
-            with self._lanes.side_by_side():
-                row: dict[str, Any] = {"epoch": epoch + 1, "training": self._train_epoch(epoch, progress)}
+        for epoch in epochs:
+            row: dict[str, Any] = {"epoch": epoch + 1, "training": self._train_epoch(epoch, progress)}
             if (self.epochs - row["epoch"]) % every:
                 continue
             if self.accelerator.is_main_process:
@@ -84,31 +89,26 @@ class Trainer:
     def _train_epoch(self, epoch: int, progress: Progress) -> dict[str, float]:
         seeds = np.random.SeedSequence((self.config.seed, epoch, self.accelerator.process_index))
         torch.manual_seed(int(seeds.generate_state(1)[0]))
-        self._lanes.objectives.train()
-        if self.config.hold_statistics:
-            for layer in self._lanes.objectives.modules():
-                if isinstance(layer, torch.nn.BatchNorm2d):
-                    layer.eval()
         move_average = get_ema_multi_avg_fn(1 - 1 / max(1.0, AVERAGED_SHARE * self.steps))
-        started, logs = time.perf_counter(), []
-        for step in range(epoch * self.pictures.steps_per_epoch, (epoch + 1) * self.pictures.steps_per_epoch):
+
+        def update(step: int) -> None:
             rate = learning_rate(self.config, step, self.steps)
             for group in self.optimizer.param_groups:
                 group["lr"] = rate * group.get("rate", 1)
-            with self._disturbance.applied():
-                logs += self._lanes.add_gradients(epoch)
-            if self.config.clip_gradients:
-                self.accelerator.clip_grad_norm_(self._parameters, 2.0)
             self.optimizer.step()
             self.optimizer.zero_grad()
             if self.average:
                 move_average(*self._averaged, None)
             progress(step + 1, self.steps)
+
+        steps = range(epoch * self.pictures.steps_per_epoch, (epoch + 1) * self.pictures.steps_per_epoch)
+        started = time.perf_counter()
+        logs = self._lanes.train(steps, update)
         names = dict.fromkeys(name for figures in logs for name in figures)
-        means = {name: float(torch.stack([each[name] for each in logs if name in each]).mean()) for name in names}
+        means = {name: fmean(float(each[name]) for each in logs if name in each) for name in names}
         if not math.isfinite(means["loss"]):
             raise EdgefishError(f"The loss diverged in epoch {epoch + 1}. Lower learning_rate, or set precision to no.")
-        seen = self.pictures.steps_per_epoch * self.config.batch_size
+        rate, seen = learning_rate(self.config, steps[-1], self.steps), len(steps) * self.config.batch_size
         return means | {"learning_rate": rate, "pictures_per_second": seen / (time.perf_counter() - started)}
 
     def _stateful(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,25 +16,23 @@ ACTIVATION_STEPS = 255
 
 
 class Disturbance:
-    def __init__(self, networks: Sequence[Network], config: TrainConfig) -> None:
-        """The `networks` share their weights."""
-        first = networks[0]
+    def __init__(self, network: Network, config: TrainConfig) -> None:
+        self._config = config
         self._weights: list[Tensor] = []
-        self._change = _rounded_weight if config.qat else partial(_shaken, strength=config.weight_noise)
         self._rounding_layers: list[nn.Module] = []
         if config.qat:
-            self._weights = [layer.weight for layer in _weighted(first)]
+            self._weights = [layer.weight for layer in _weighted(network)]
             # Export evens out the channels before a depthwise layer, so little is lost there.
-            layers = (layer for network in networks for layer in _weighted(network))
-            self._rounding_layers = [layer for layer in layers if getattr(layer, "groups", 1) == 1]
+            self._rounding_layers = [layer for layer in _weighted(network) if getattr(layer, "groups", 1) == 1]
         elif config.weight_noise:  # the backbone causes nearly all of INT8's error
-            named, backbone = first.named_parameters(), first.pretrained_parts
+            named, backbone = network.named_parameters(), network.pretrained_parts
             self._weights = [weight for name, weight in named if weight.ndim == 4 and name.startswith(backbone)]
 
     @contextmanager
-    def applied(self) -> Iterator[None]:
+    def applied(self, seed: Sequence[int]) -> Iterator[None]:
         """For one step. The gradients found inside the block then move the undisturbed weights."""
-        with _replaced(self._weights, self._change), ExitStack() as hooks:
+        shaken = partial(_shaken, strength=self._config.weight_noise, random=np.random.default_rng(seed))
+        with _replaced(self._weights, _rounded_weight if self._config.qat else shaken), ExitStack() as hooks:
             for layer in self._rounding_layers:
                 hooks.enter_context(layer.register_forward_pre_hook(_rounded_input))
             yield
@@ -49,14 +48,14 @@ def _largest(weight: Tensor) -> Tensor:
     return weight.abs().amax(tuple(range(1, weight.ndim)), keepdim=True)
 
 
-def _shaken(weight: Tensor, strength: float) -> Tensor:
-    return weight.addcmul(_noise_like(weight), _largest(weight), value=strength)
+def _shaken(weight: Tensor, strength: float, random: np.random.Generator) -> Tensor:
+    return weight.addcmul(_noise_like(weight, random), _largest(weight), value=strength)
 
 
-def _noise_like(weight: Tensor) -> Tensor:
+def _noise_like(weight: Tensor, random: np.random.Generator) -> Tensor:
     """From -1 to 1. Drawing every value afresh would take as long as the optimiser's step."""
     stock = _noise_stock(weight.numel(), weight.device)
-    start = int(torch.randint(weight.numel(), ()))
+    start = int(random.integers(weight.numel()))
     return stock[start : start + weight.numel()].view_as(weight)
 
 

@@ -1,41 +1,17 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
-from edgefish.core.classes import IGNORE, ClassScheme
-from edgefish.core.geometry import Size, resize, resize_labels
-from edgefish.data.cache import keep
-from edgefish.data.sample import Labels, Sample
+from edgefish.core.classes import IGNORE
+from edgefish.core.geometry import Size
 from edgefish.models.edge import EdgeOutput
-from edgefish.train.batches import AUGMENTATIONS, Batch, TrainingPictures, fish_border
+from edgefish.train.batches import AUGMENTATIONS, Batch, fish_border
 from edgefish.train.config import make_config
-from edgefish.train.hardware import make_accelerator
-from edgefish.train.lanes import Lanes
 from edgefish.train.losses import binary_loss, dice_loss, edge_loss, paper_loss
-from edgefish.train.networks import build_network, make_spec, typical_size
-from edgefish.train.objective import Objective
+from edgefish.train.networks import typical_size
 from edgefish.train.optimizer import learning_rate
-
-CLASSES = ClassScheme(body="fish", diseases=("ulcer",))
-COLOURS = np.array([(0, 0, 200), (0, 200, 0), (200, 0, 0)], np.uint8)
-
-
-def painted(folder, size, augment):
-    """Pictures whose colour says what their label must be."""
-    mask = np.zeros((size.height, size.width), np.uint8)
-    mask[size.height // 5 : -size.height // 4, size.width // 6 : -size.width // 3] = 1
-    mask[size.height // 3 : size.height // 2, size.width // 4 : size.width // 2] = 2
-
-    def labels(size):
-        return Labels(resize_labels(mask, size), resize_labels((mask > 0).astype(np.uint16), size))
-
-    sample = Sample(folder, "", size, "train", True, lambda size: resize(COLOURS[mask], size), labels)
-    config = make_config({"size": "128x128", "augment": augment})
-    spec = make_spec(config, CLASSES)
-    return TrainingPictures(keep(folder, [sample] * 11, spec, lossless=True), config, spec)
+from tests.train.painted import CLASSES, painted
 
 
 @pytest.mark.parametrize("size", [Size(300, 300), Size(1280, 720), Size(40, 90)])
@@ -82,23 +58,6 @@ def test_the_cheaper_cross_entropy_has_pytorchs_value_and_gradient():
     ours = binary_loss(logits, truth, weight)
     theirs = 0.5 * F.binary_cross_entropy_with_logits(logits, truth) + 0.5 * dice_loss(logits.sigmoid(), truth, weight)
     torch.testing.assert_close(*((loss, torch.autograd.grad(loss, logits)) for loss in (ours, theirs)))
-
-
-def test_lanes_side_by_side_give_the_gradients_of_the_whole_batch_in_turns(tmp_path, request):
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    torch.set_num_threads(2)
-    pictures, results = painted(tmp_path, Size(128, 128), ["warp", "water"]), []
-    pictures.config = config = pictures.config.model_copy(update={"batch_size": 16, "weights": "none"})
-    for micro_batch in (None, 8):
-        torch.manual_seed(0)
-        objective = Objective(build_network(config, pictures.spec), config, CLASSES)
-        pictures.config = config.model_copy(update={"micro_batch": micro_batch})
-        lanes = Lanes(objective, pictures, make_accelerator(config), range(1))
-        with lanes.side_by_side():
-            losses = [figures["loss"] for figures in lanes.add_gradients(0)]
-        assert (len(lanes.objectives), len(losses)) == (1 if micro_batch else 2, 2)
-        results.append((losses, objective.network.head.weight.grad))
-    torch.testing.assert_close(*results, atol=2e-3, rtol=0.02)
 
 
 def test_the_border_runs_between_touching_fish():

@@ -1,4 +1,3 @@
-import pytest
 import torch
 from torch import nn
 
@@ -11,7 +10,7 @@ def test_a_step_sees_int8s_rounding_and_moves_the_unrounded_weights():
     torch.manual_seed(0)
     network, pictures, seen = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Conv2d(8, 4, 5)), torch.randn(2, 3, 32, 32), []
     before, exact = network[1].weight.clone(), network(pictures)
-    with Disturbance([network], make_config({"init": "run", "qat": True})).applied():
+    with Disturbance(network, make_config({"init": "run", "qat": True})).applied([0]):
         network[1].register_forward_hook(lambda layer, inputs, _: seen.extend([inputs[0], layer.weight.clone()]))
         (rounded := network(pictures)).sum().backward()
     activations, weight = seen
@@ -21,9 +20,7 @@ def test_a_step_sees_int8s_rounding_and_moves_the_unrounded_weights():
     assert torch.equal(network[1].weight, before) and torch.equal(network(pictures), exact)
 
 
-@pytest.mark.parametrize("recipe_text", ["", "batch_size = 16"], ids=["defaults", "two lanes"])
-def test_qat_fine_tunes_a_trained_run_and_only_that(tank_run, tank_photos, tmp_path, recipe_text):
-    (recipe := tmp_path / "recipe.toml").write_text(recipe_text)
-    options = "--config", recipe, "--qat", "--size", 160, "--epochs", 2, "--out", tmp_path / "run"
+def test_qat_fine_tunes_a_trained_run_and_only_that(tank_run, tank_photos, tmp_path):
+    options = "--qat", "--size", 160, "--epochs", 2, "--out", tmp_path / "run"
     assert "init" in refusal("train", tank_photos, *options)
     assert succeeds("train", tank_photos, "--init", tank_run, *options)["validation"]["lesion_iou"] > 0.4

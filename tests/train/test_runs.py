@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import safetensors.torch
 import torch
@@ -41,20 +42,22 @@ def test_a_run_learns_and_leaves_its_records(tank_run, tank_photos):
     assert [event.value for event in logged] == pytest.approx([row["validation"]["lesion_iou"] for row in history])
 
 
-@pytest.mark.parametrize(("batch_size", "flags"), [(8, ["--lpfa"]), (16, [])], ids=["lpfa", "two lanes"])
-def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, monkeypatch, batch_size, flags):
+@pytest.mark.parametrize(("batch_size", "epochs", "flags"), [(8, 12, ["--lpfa"]), (2, 30, [])], ids=["lpfa", "lanes"])
+def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, monkeypatch, batch_size, epochs, flags):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     (config := tmp_path / "recipe.toml").write_text(f"batch_size = {batch_size}")
     photos, whole, killed = shutil.copytree(few_photos, tmp_path / "photos"), tmp_path / "whole", tmp_path / "killed"
-    options = "train", photos, *QUICK, "--epochs", 12, *flags, "--config", config, "--out"
+    options = "train", photos, *QUICK, "--epochs", epochs, *flags, "--config", config, "--out"
     subprocess.run([*IN_A_NEW_PROCESS, *map(str, options), whole], check=True)  # other tests change the thread count
-    with subprocess.Popen([*IN_A_NEW_PROCESS, *map(str, options), killed]) as process:
+    with subprocess.Popen([*IN_A_NEW_PROCESS, *map(str, options), killed], stdout=subprocess.PIPE) as process:
         while not (killed / "checkpoint.pt").exists() and process.poll() is None:
             time.sleep(0.02)
+        assert bool(psutil.Process(process.pid).children()) == (not flags)
         process.kill()
-    assert 0 < len(RunFolder(killed).history()) < 12
+        process.communicate(timeout=60)  # a second process that lived on would hold the pipe open
+    assert 0 < len(RunFolder(killed).history()) < epochs
 
-    assert "epochs = 12" in refusal("train", photos, "--epochs", 20, "--out", killed, "--resume")
+    assert f"epochs = {epochs}" in refusal("train", photos, "--epochs", 20, "--out", killed, "--resume")
     moved = {path: path.read_bytes() for path in sorted(photos.glob("*.json"))[:6]}
     for path, content in moved.items():
         path.write_text(json.dumps(json.loads(content) | {"shapes": json.loads(content)["shapes"][1:]}))
