@@ -49,7 +49,7 @@ class Trainer:
         self.objective = Objective(network, config, pictures.spec.classes, teacher).to(accelerator.device)
         self.average = copy.deepcopy(network) if config.average_weights else None
         self.result: Network = self.average or network
-        self._two_lanes = suits_two_lanes(config, accelerator)
+        self._two_lanes = suits_two_lanes(pictures, accelerator)
         self.optimizer = accelerator.prepare(make_optimizer(self.objective, config, late=self._two_lanes))
         self.validation = kept_in(run.pictures("validation"))
         self.history: list[dict[str, Any]] = []
@@ -130,6 +130,9 @@ class Trainer:
         for name, part in self._stateful().items():
             if name in state:  # a run may move to a device that needs a loss scaler
                 part.load_state_dict(state[name])
+        for group in self.optimizer.param_groups:
+            if "betas" in group:  # they go with this machine's lanes
+                group["betas"] = self.optimizer.defaults["betas"]
         self.history = self.run.history()[: state["rows"]]
 
 

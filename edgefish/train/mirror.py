@@ -23,7 +23,7 @@ class Mirror:
         torch._foreach_copy_(self._weights, self._original_weights)
 
     def hand_over(self) -> None:
-        """Leaves the original as if it had worked on the batch itself."""
+        """Gives the original the gradients and statistics that it would have had from the batch."""
         for own, original in zip(self._weights, self._original_weights, strict=True):
             original.grad = own.grad
         for own, original, momentum in zip(self._statistics, self._original_statistics, self._momenta, strict=True):

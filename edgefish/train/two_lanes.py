@@ -4,35 +4,34 @@ Each works on a copy of the weights, and its gradient is one step old when it is
 of its own, since threads lose a fifth of their time to Python's lock.
 """
 
-import ctypes
-import multiprocessing
-import pickle
-import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from ctypes import Array
+from functools import partial
 from itertools import cycle
 from multiprocessing.connection import Connection
 
 import cv2
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedType
 from torch import Tensor
 
-from edgefish.core.errors import EdgefishError
 from edgefish.train.batches import TrainingPictures
-from edgefish.train.config import TrainConfig
 from edgefish.train.hardware import keep_freed_memory, make_accelerator
 from edgefish.train.lanes import Figures, Lane, Update
 from edgefish.train.mirror import Mirror, exchanged
 from edgefish.train.objective import Objective
+from edgefish.train.second_process import SecondProcess
 
 LEAST_FOR_A_PROCESS = 60  # steps of the second lane, to repay the seconds that a process takes to start
 
 
-def suits_two_lanes(config: TrainConfig, accelerator: Accelerator) -> bool:
+def suits_two_lanes(pictures: TrainingPictures, accelerator: Accelerator) -> bool:
+    config = pictures.config
     # LPFA draws from PyTorch's generator, which is each process's own. Only Adam is set for late gradients.
     plain = config.network == "edge" and config.optimizer != "sgd" and not (config.lpfa or config.micro_batch)
-    return plain and accelerator.device.type == "cpu" and accelerator.num_processes == 1
+    alone_on_cpu = accelerator.device.type == "cpu" and accelerator.distributed_type == DistributedType.NO
+    return plain and alone_on_cpu and pictures.steps_per_epoch > 1
 
 
 class TwoLanes:
@@ -64,7 +63,7 @@ class TwoLanes:
 
     def close(self) -> None:
         if isinstance(self._lanes[1], Elsewhere):
-            self._lanes[1].close()
+            self._lanes[1].process.close()
 
 
 class Here:
@@ -88,54 +87,31 @@ class Here:
 
 class Elsewhere:
     def __init__(self, mirror: Mirror, pictures: TrainingPictures, epochs: range, threads: int) -> None:
-        context, self._mirror = multiprocessing.get_context("spawn"), mirror
-        tensors = exchanged(mirror.objective)
-        # Not PyTorch's shared memory, which fails where /dev/shm is small, as in a container.
-        memory = context.RawArray(ctypes.c_float, sum(tensor.numel() for tensor in tensors))
-        self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(far_end, memory, threads), daemon=True)
-        self._process.start()
-        far_end.close()
-        with self._while_alive():
-            self._pipe.send_bytes(pickle.dumps((mirror.objective, pictures, epochs)))
-            _move(tensors, memory)
-            self._pipe.recv()
+        self._mirror, tensors = mirror, exchanged(mirror.objective)
+        work = partial(_second_lane, mirror.objective, pictures, epochs, threads)
+        self.process = SecondProcess(work, sum(tensor.numel() for tensor in tensors))
+        _move(tensors, self.process.memory)
+        self.process.answer()
 
     def start(self, step: int) -> None:
         self._mirror.take_weights()
-        with self._while_alive():
-            self._pipe.send(step)
+        self.process.ask(step)
 
     def finish(self) -> list[Figures]:
-        with self._while_alive():
-            logs: list[Figures] = self._pipe.recv()
+        logs: list[Figures] = self.process.answer()
         self._mirror.hand_over()
         return logs
 
-    def close(self) -> None:
-        self._process.kill()
-        self._process.join()
-        self._pipe.close()
 
-    @contextmanager
-    def _while_alive(self) -> Iterator[None]:
-        try:
-            yield
-        except (EOFError, ConnectionError):
-            raise EdgefishError(
-                "Training's second process has ended, perhaps for lack of memory. Free some, and add --resume."
-            ) from None
-
-
-def _serve(pipe: Connection, memory: ctypes.Array, threads: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process answers it
+def _second_lane(
+    objective: Objective, pictures: TrainingPictures, epochs: range, threads: int, pipe: Connection, memory: Array
+) -> None:
     keep_freed_memory()
-    with suppress(EOFError, ConnectionError), _limited_to(threads):  # the first process was killed
-        objective, pictures, epochs = pickle.loads(pipe.recv_bytes())
-        _move(exchanged(objective), memory)
-        lane = Lane(objective, pictures, make_accelerator(pictures.config))
-        lane.set_training()
-        pipe.send(None)
+    _move(exchanged(objective), memory)
+    lane = Lane(objective, pictures, make_accelerator(pictures.config))
+    lane.set_training()
+    pipe.send(None)
+    with _limited_to(threads):
         for batch in lane.batches(epochs, 1, 2):  # each is augmented while the first process updates the weights
             step = pipe.recv()
             objective.zero_grad(set_to_none=False)
@@ -143,7 +119,7 @@ def _serve(pipe: Connection, memory: ctypes.Array, threads: int) -> None:
             pipe.send([{name: float(value) for name, value in figures.items()} for figures in logs])
 
 
-def _move(tensors: list[Tensor], memory: ctypes.Array) -> None:
+def _move(tensors: list[Tensor], memory: Array) -> None:
     places = torch.frombuffer(memory, dtype=torch.float32).split([tensor.numel() for tensor in tensors])
     for tensor, place in zip(tensors, places, strict=True):
         tensor.data = place.as_strided(tensor.shape, tensor.stride()).copy_(tensor.data)

@@ -5,16 +5,17 @@ from functools import partial
 import pytest
 import torch
 
-from edgefish.core.errors import EdgefishError
+from edgefish.core.errors import EdgefishError, InputError
 from edgefish.core.geometry import Size
 from edgefish.train import two_lanes
 from edgefish.train.hardware import make_accelerator
 from edgefish.train.lanes import OneLane
 from edgefish.train.networks import build_network
 from edgefish.train.objective import Objective
-from edgefish.train.two_lanes import TwoLanes
+from edgefish.train.two_lanes import TwoLanes, suits_two_lanes
 from tests.train.painted import CLASSES, painted
 
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="two lanes are for a CPU")
 STEPS = 3  # in an epoch: an odd number, so the lanes' turns must start again
 
 
@@ -61,3 +62,23 @@ def test_a_second_process_gives_the_very_same_weights_as_taking_turns(pictures):
 def test_losing_the_second_process_is_a_clear_error(pictures):
     with pytest.raises(EdgefishError, match="--resume"):
         trained(TwoLanes, pictures, 2, 0.05, lambda: [child.kill() for child in multiprocessing.active_children()])
+
+
+def test_bad_input_in_the_second_process_is_reported_as_such(pictures):
+    objective = Objective(build_network(pictures.config, pictures.spec), pictures.config, CLASSES)
+    torch.set_num_threads(2)
+    first = {index for _, _, index in next(pictures.keys(0))}
+    for index, kept in enumerate(pictures.pictures):
+        if index not in first:
+            kept.path.unlink()
+    lanes = TwoLanes(objective, pictures, make_accelerator(pictures.config), range(1))
+    with closing(lanes), pytest.raises(InputError, match="missing"):
+        lanes.train(range(2), lambda step: None)
+
+
+@pytest.mark.parametrize("change", [{"optimizer": "sgd"}, {"lpfa": True}, {"micro_batch": 4}, {"batch_size": 12}])
+def test_what_two_lanes_cannot_serve_gets_one(pictures, change):
+    accelerator = make_accelerator(pictures.config)
+    assert suits_two_lanes(pictures, accelerator)
+    pictures.config = pictures.config.model_copy(update=change)
+    assert not suits_two_lanes(pictures, accelerator)

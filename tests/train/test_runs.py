@@ -45,6 +45,7 @@ def test_a_run_learns_and_leaves_its_records(tank_run, tank_photos):
 @pytest.mark.parametrize(("batch_size", "epochs", "flags"), [(8, 12, ["--lpfa"]), (2, 30, [])], ids=["lpfa", "lanes"])
 def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, monkeypatch, batch_size, epochs, flags):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     (config := tmp_path / "recipe.toml").write_text(f"batch_size = {batch_size}")
     photos, whole, killed = shutil.copytree(few_photos, tmp_path / "photos"), tmp_path / "whole", tmp_path / "killed"
     options = "train", photos, *QUICK, "--epochs", epochs, *flags, "--config", config, "--out"
@@ -52,10 +53,11 @@ def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, mon
     with subprocess.Popen([*IN_A_NEW_PROCESS, *map(str, options), killed], stdout=subprocess.PIPE) as process:
         while not (killed / "checkpoint.pt").exists() and process.poll() is None:
             time.sleep(0.02)
-        assert bool(psutil.Process(process.pid).children()) == (not flags)
+        children = [child.cmdline() for child in psutil.Process(process.pid).children(recursive=True)]
         process.kill()
         process.communicate(timeout=60)  # a second process that lived on would hold the pipe open
     assert 0 < len(RunFolder(killed).history()) < epochs
+    assert any("--multiprocessing-fork" in child for child in children) == (not flags)
 
     assert f"epochs = {epochs}" in refusal("train", photos, "--epochs", 20, "--out", killed, "--resume")
     moved = {path: path.read_bytes() for path in sorted(photos.glob("*.json"))[:6]}
