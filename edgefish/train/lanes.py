@@ -21,7 +21,7 @@ class Lane:
         self._objective, self._pictures, self._accelerator = objective, pictures, accelerator
         self._config, self._share = pictures.config, pictures.config.batch_size // accelerator.num_processes
         self._forward, self._disturbance = accelerator.prepare(objective), Disturbance(objective.network, self._config)
-        self._weights = list(objective.parameters())
+        self.weights = list(objective.parameters())
 
     def batches(self, epochs: range, first: int = 0, every: int = 1) -> Iterator[Batch]:
         """`first` and `every` choose among each epoch's batches."""
@@ -47,7 +47,7 @@ class Lane:
                 self._accelerator.backward(figures["loss"] * len(part[0]) / self._share)
                 logs.append({name: value.detach() for name, value in figures.items()})
         if self._config.clip_gradients:
-            self._accelerator.clip_grad_norm_(self._weights, 2.0)
+            self._accelerator.clip_grad_norm_(self.weights, 2.0)
         return logs
 
 

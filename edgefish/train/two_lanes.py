@@ -79,7 +79,8 @@ class Here:
         self._step = step
 
     def finish(self) -> list[Figures]:
-        self._mirror.objective.zero_grad()
+        for weight in self._lane.weights:  # `zero_grad` would walk the layers each time
+            weight.grad = None
         logs = self._lane.add_gradients(next(self._batches), self._step)
         self._mirror.hand_over()
         return logs
