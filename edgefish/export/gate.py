@@ -60,7 +60,7 @@ class Gate:
             firm, fit = verdicts(spec, original.infer(network_in), FIRM_MARGIN), Fit(picture.size, size)
             self.expected.append(np.full_like(firm, IGNORE))  # nobody reads the scores of the padding
             fit.unpad(self.expected[-1])[:] = fit.unpad(firm)
-        chosen = _telling(self.expected)
+        chosen = telling_pictures(self.expected)
         self._references = [np.concatenate([side[index] for index in chosen]) for side in (self.inputs, self.expected)]
 
     def references(self) -> bytes:
@@ -120,12 +120,14 @@ class Gate:
         ]
 
 
-def _telling(expected: list[np.ndarray]) -> list[int]:
+def telling_pictures(expected: list[np.ndarray]) -> list[int]:
     """Few pictures that together show enough of every class for its loss to be noticed."""
     cells = np.array([np.bincount(firm.ravel(), minlength=256)[:SOME_DISEASE] for firm in expected])
     wanted, chosen = np.minimum(cells.sum(0), min(REFERENCE_CELLS, expected[0].size)), list[int]()
-    while not chosen or (wanted.any() and len(chosen) < REFERENCE_PICTURES):
-        chosen.append(int(np.minimum(cells, wanted).sum(1).argmax()))
-        wanted = np.maximum(wanted - cells[chosen[-1]], 0)
+    shown = np.zeros_like(wanted)
+    while not chosen or ((shown < wanted).any() and len(chosen) < REFERENCE_PICTURES):
+        # A class's first cells count most, or diseases with large lesions would take all the places.
+        chosen.append(int(np.log1p(np.minimum(shown + cells, wanted)).sum(1).argmax()))
+        shown += cells[chosen[-1]]
         cells[chosen[-1]] = 0
     return chosen
