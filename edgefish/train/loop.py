@@ -64,14 +64,14 @@ class Trainer:
     def epochs_left(self, progress: Progress) -> Iterator[dict[str, Any]]:
         """Train, and yield each new row of the history once it is saved. Only the main process yields."""
         left = range(epochs_done(self.history), self.epochs)
-        kind = TwoLanes if self._two_lanes else OneLane
-        with closing(kind(self.objective, self.pictures, self.accelerator, left)) as self._lanes:
-            yield from self._train(left, progress)
+        lanes = (TwoLanes if self._two_lanes else OneLane)(self.objective, self.pictures, self.accelerator, left)
+        with closing(lanes):
+            yield from self._train(lanes, left, progress)
 
-    def _train(self, epochs: range, progress: Progress) -> Iterator[dict[str, Any]]:
+    def _train(self, lanes: OneLane | TwoLanes, epochs: range, progress: Progress) -> Iterator[dict[str, Any]]:
         every, started = math.ceil(self.epochs / MOST_VALIDATIONS), time.perf_counter()
         for epoch in epochs:
-            row: dict[str, Any] = {"epoch": epoch + 1, "training": self._train_epoch(epoch, progress)}
+            row: dict[str, Any] = {"epoch": epoch + 1, "training": self._train_epoch(lanes, epoch, progress)}
             if (self.epochs - row["epoch"]) % every:
                 continue
             if self.accelerator.is_main_process:
@@ -86,7 +86,7 @@ class Trainer:
                 yield self.history[-1]
             self.accelerator.wait_for_everyone()
 
-    def _train_epoch(self, epoch: int, progress: Progress) -> dict[str, float]:
+    def _train_epoch(self, lanes: OneLane | TwoLanes, epoch: int, progress: Progress) -> dict[str, float]:
         seeds = np.random.SeedSequence((self.config.seed, epoch, self.accelerator.process_index))
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         move_average = get_ema_multi_avg_fn(1 - 1 / max(1.0, AVERAGED_SHARE * self.steps))
@@ -103,7 +103,7 @@ class Trainer:
 
         steps = range(epoch * self.pictures.steps_per_epoch, (epoch + 1) * self.pictures.steps_per_epoch)
         started = time.perf_counter()
-        logs = self._lanes.train(steps, update)
+        logs = lanes.train(steps, update)
         names = dict.fromkeys(name for figures in logs for name in figures)
         means = {name: fmean(float(each[name]) for each in logs if name in each) for name in names}
         if not math.isfinite(means["loss"]):

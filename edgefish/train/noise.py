@@ -21,9 +21,10 @@ class Disturbance:
         self._weights: list[Tensor] = []
         self._rounding_layers: list[nn.Module] = []
         if config.qat:
-            self._weights = [layer.weight for layer in _weighted(network)]
+            layers = _weighted(network)
+            self._weights = [layer.weight for layer in layers]
             # Export evens out the channels before a depthwise layer, so little is lost there.
-            self._rounding_layers = [layer for layer in _weighted(network) if getattr(layer, "groups", 1) == 1]
+            self._rounding_layers = [layer for layer in layers if getattr(layer, "groups", 1) == 1]
         elif config.weight_noise:  # the backbone causes nearly all of INT8's error
             named, backbone = network.named_parameters(), network.pretrained_parts
             self._weights = [weight for name, weight in named if weight.ndim == 4 and name.startswith(backbone)]
