@@ -16,11 +16,14 @@ from edgefish.core.model_file import Runtime
 from edgefish.export.calibration import GLUE, WEIGHTED, Calibration
 from edgefish.export.conditioning import round_filters
 from edgefish.export.enlarging import enlarge_by_copying
+from edgefish.export.fusing import fuse_linear_layers
 from edgefish.export.stem import read_bytes_directly
+from edgefish.export.widening import widen_narrow_layers
 
 # A dead channel's scale must stay above zero, in FP16 too.
 COMMON = {"MinimumRealRange": 1e-3, "WeightSymmetric": True, "QDQOpTypePerChannelSupportToAxis": {"MatMul": 1}}
 CPU = {"OpTypesToExcludeOutputQuantization": ["MatMul"]}
+CPU_REWRITES = read_bytes_directly, widen_narrow_layers, enlarge_by_copying, fuse_linear_layers
 TENSORRT = {
     "ActivationSymmetric": True,
     "AddQDQPairToWeight": True,
@@ -69,7 +72,10 @@ def to_int8(
             quantizer.quantize_activation_tensor(skip)
     quantizer.quantize_model()
     quantizer.model.topological_sort()
-    return enlarge_by_copying(read_bytes_directly(quantizer.model.model)) if on_cpu else quantizer.model.model
+    model = quantizer.model.model
+    for rewrite in CPU_REWRITES if on_cpu else ():
+        model = rewrite(model)
+    return model
 
 
 def to_fp16(model: onnx.ModelProto, in_float: Collection[str]) -> onnx.ModelProto:

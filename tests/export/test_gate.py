@@ -13,6 +13,7 @@ from edgefish.export.gate import telling_pictures
 from edgefish.export.lint import tensorrt_problems
 from edgefish.export.precision import layers_by_weight, to_int8
 from edgefish.export.shape import ShapeExport
+from edgefish.export.stem import read_bytes_directly
 from edgefish.runtime.backends.onnx_runtime import OnnxRuntimeBackend
 from edgefish.train.run_folder import RunFolder
 from tests.command import edgefish
@@ -120,14 +121,26 @@ def test_balancing_keeps_the_float_result_and_lowers_the_int8_error(crops, calib
     assert np.abs(scores(crops, quantised) - expected).mean() < plain_error
 
 
-def test_the_cheaper_stem_and_enlarging_change_no_result(crops, calibration, monkeypatch):
-    rewritten = to_int8(crops.model, calibration, "onnxruntime", [])
-    monkeypatch.setattr("edgefish.export.precision.read_bytes_directly", lambda model: model)
-    monkeypatch.setattr("edgefish.export.precision.enlarge_by_copying", lambda model: model)
-    plain = to_int8(crops.model, calibration, "onnxruntime", [])
-    assert [any(node.op_type == "Cast" for node in model.graph.node) for model in (rewritten, plain)] == [False, True]
-    assert [sum(node.op_type == "Resize" for node in model.graph.node) for model in (rewritten, plain)] == [1, 4]
-    np.testing.assert_array_equal(scores(crops, rewritten), scores(crops, plain))
+def rewritten_and_plain(shaped, calibration, monkeypatch, in_both=()):
+    rewritten = to_int8(shaped.model, calibration, "onnxruntime", [])
+    monkeypatch.setattr("edgefish.export.precision.CPU_REWRITES", in_both)
+    plain = to_int8(shaped.model, calibration, "onnxruntime", [])
+    np.testing.assert_array_equal(scores(shaped, rewritten), scores(shaped, plain))
+    return rewritten, plain
+
+
+def counts(models, operation):
+    return [sum(node.op_type == operation for node in model.graph.node) for model in models]
+
+
+def widened(model):
+    return sum(node.op_type == "Conv" and "widen" in node.input[1] for node in model.graph.node)
+
+
+def test_the_rewrites_for_the_cpu_change_no_result(crops, calibration, monkeypatch):
+    both = rewritten_and_plain(crops, calibration, monkeypatch)
+    assert counts(both, "Cast") == [0, 1] and counts(both, "Resize") == [1, 4] and counts(both, "MatMul") == [0, 6]
+    assert [*map(widened, both)] == [3, 0]
 
 
 def test_the_lint_rejects_a_graph_made_for_the_cpu(crops, calibration):
@@ -139,6 +152,11 @@ def test_the_lint_rejects_a_graph_made_for_the_cpu(crops, calibration):
 def two_passes(paper_run):
     run = RunFolder(paper_run)
     return ShapeExport(run, run.network()[0], run.record().spec, "photo", ExportConfig(), print)
+
+
+def test_the_rewrites_change_no_result_where_two_passes_share_their_layers(two_passes, monkeypatch):
+    both = rewritten_and_plain(two_passes, two_passes.calibrate(), monkeypatch, [read_bytes_directly])
+    assert counts(both, "MatMul")[0] == 0 and counts(both, "QAttention")[0] > 1 and widened(both[0])
 
 
 @pytest.mark.parametrize("layer", ["fuse", "blocks.2.mlp"])
