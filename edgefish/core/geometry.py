@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import cv2
@@ -62,7 +63,7 @@ class Fit:
     def scale(self) -> float:
         return min(self.canvas.width / self.source.width, self.canvas.height / self.source.height)
 
-    @property
+    @cached_property
     def content(self) -> Size:
         return Size(*(round(side * self.scale) for side in self.source)).rounded(CELL)
 

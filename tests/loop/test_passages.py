@@ -14,6 +14,7 @@ from edgefish.core.geometry import Size
 from edgefish.core.records import FrameRecord, Passage, SourceClosed, SourceOpened
 from edgefish.runtime.loop import Loop
 from edgefish.runtime.sources import open_sources
+from edgefish.runtime.splitting import find_fish
 from edgefish.runtime.verdict import Finding, judge
 from tests.loop.scenes import GLINT, ULCER, ByColour, Painted, Records, camera, crossing, film, paint, stand_in, watch
 
@@ -260,3 +261,17 @@ def test_a_file_that_is_stopped_early_is_not_complete(clip):
     loop, records = Loop(stand_in(ByColour(delay=0.2))), Records()
     summary = loop.run(open_sources([camera(clip(crossing()))]), records, progress=lambda done, _: done and loop.stop())
     assert 0 < summary.frames < 30 and not records[-1].complete and "stopped before the end" in summary.problems[0]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_without_rims_the_fish_are_the_connected_bodies(seed):
+    body = np.random.default_rng(seed).random((18, 32)) < 0.5
+    maps = np.stack([-np.ones(body.shape), body - 0.5, -np.ones(body.shape)]).astype(np.float32)
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(body.view(np.uint8), connectivity=4)
+    found = find_fish(maps, np.zeros((*body.shape, 3), np.uint8))
+    expected = {(x, y, x + w, y + h): label for label, (x, y, w, h, area) in enumerate(stats) if label and area >= 6}
+    assert sorted(fish.box for fish in found) == sorted(expected)
+    for fish in found:
+        left, top, right, bottom = fish.box
+        assert np.array_equal(fish.mask, labels[top:bottom, left:right] == expected[fish.box])
+        assert fish.area == fish.mask.sum()
