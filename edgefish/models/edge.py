@@ -11,12 +11,20 @@ from edgefish.models.cgle import Block
 from edgefish.models.confidence import Uncertainty
 from edgefish.models.depthwise import speed_up_depthwise
 from edgefish.models.layers import convolution, unfuse_attention
+from edgefish.models.narrowing import narrow
 from edgefish.models.pretrained import timm_network
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"  # plain ReLU convolutions, which lose little to INT8
 # One mean and deviation for all channels, so that an INT8 graph can read the picture's bytes as they are.
 PIXEL_MEAN, PIXEL_DEVIATION = 114, 58.0
-UNITS, SHORT_UNITS = (2, 2, 6, 6), (2, 2, 3, 2)  # of each of the backbone's stages
+UNITS, SHORT_UNITS = (2, 2, 6, 4), (2, 2, 3, 2)  # of each of the backbone's stages
+# All 32 would take a fifth of the network's time. These explain the rest best on colour photos of fish. A run does not
+# choose its own, or one on grey photos would leave the frozen stem colour-blind for every model that builds on it.
+STEM_CHANNELS = 1, 4, 10, 12, 13, 14, 15, 16, 17, 18, 22, 24, 25, 26, 27, 28
+
+
+def normalised(pictures: Tensor) -> Tensor:
+    return (pictures - PIXEL_MEAN).div_(PIXEL_DEVIATION)
 
 
 class EdgeOutput(NamedTuple):
@@ -61,11 +69,23 @@ class LesionFirst(nn.Module):
 
 
 class Edge(LesionFirst):
-    def __init__(self, diseases: int, weights: str, cgle: bool = True, cfdr: bool = True, short: bool = False) -> None:
-        """`short` keeps only the first units of the two deep stages, and has a transformer block only for CGLE."""
+    def __init__(
+        self,
+        diseases: int,
+        weights: str,
+        cgle: bool = True,
+        cfdr: bool = True,
+        short: bool = False,
+        examples: Tensor | None = None,
+    ) -> None:
+        """`short` keeps still fewer units of the two deep stages, and has a transformer block only for CGLE.
+
+        Pretrained weights need `examples`, pictures as for `forward`, to make up for the stem's lost channels.
+        """
         super().__init__()
         backbone = timm_network(BACKBONE, weights)
-        self.stem = nn.Sequential(backbone.conv_stem, backbone.bn1)
+        self.stem, reader = nn.Sequential(backbone.conv_stem, backbone.bn1), backbone.blocks[0][0]
+        narrow(self.stem, reader.conv, reader.bn1, STEM_CHANNELS, None if examples is None else normalised(examples))
         # Strides 4 to 32. The wide last 1x1 serves classification.
         self.stages = nn.ModuleList(
             stage[:units] for stage, units in zip(backbone.blocks, SHORT_UNITS if short else UNITS, strict=False)
@@ -83,7 +103,7 @@ class Edge(LesionFirst):
         unfuse_attention(self)  # on so few tokens, the fused kernel's gradient is the slower
 
     def forward(self, pictures: Tensor) -> EdgeOutput:
-        features = self.stem((pictures - PIXEL_MEAN) / PIXEL_DEVIATION)
+        features = self.stem(normalised(pictures))
         skips = [features := stage(features) for stage in self.stages]
         coarse = self.coarse(skips[2])
         doubt = self.uncertainty(coarse)

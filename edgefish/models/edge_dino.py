@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
-from edgefish.models.edge import BACKBONE, PIXEL_DEVIATION, PIXEL_MEAN, DecoderStage, EdgeOutput, LesionFirst
+from edgefish.models.edge import BACKBONE, DecoderStage, EdgeOutput, LesionFirst, normalised
 from edgefish.models.layers import convolution
 from edgefish.models.pretrained import RANDOM, timm_network
 from edgefish.models.transunet import PATCH, resized_positions
@@ -34,7 +34,7 @@ class EdgeDino(LesionFirst):
         self.add_heads(128, 128, 32, diseases)
 
     def forward(self, pictures: Tensor) -> EdgeOutput:
-        pixels = (pictures - PIXEL_MEAN) / PIXEL_DEVIATION
+        pixels = normalised(pictures)
         features = self.stem(pixels)
         skips = [features := stage(features) for stage in self.stages]
         tokens = self.patches(pixels).permute(0, 2, 3, 1)

@@ -82,10 +82,11 @@ class TrainingPictures(Dataset):
 
     @property
     def steps_per_epoch(self) -> int:
-        return math.ceil((len(self._epoch) + self._unlabelled_count) / self.config.batch_size)
+        steps = math.ceil((len(self._epoch) + self._unlabelled_count) / self.config.batch_size)
+        return steps + steps % 2 * (self.config.network == "edge" and steps > 1)  # or one of two lanes would idle
 
     def keys(self, epoch: int) -> Iterator[list[tuple[int, int, int]]]:
-        """An epoch's batches. The last is filled up from the first, so that all have the same size."""
+        """An epoch's batches. The last are filled up from the first, so that all have the same size."""
         random = np.random.default_rng((self.config.seed, epoch))
         order = random.permutation(np.r_[self._epoch, random.permutation(self._unlabelled)[: self._unlabelled_count]])
         for step, row in enumerate(np.resize(order, (self.steps_per_epoch, self.config.batch_size)).tolist()):

@@ -26,8 +26,7 @@ class Mirror:
         """Gives the original the gradients and statistics that it would have had from the batch."""
         for own, original in zip(self._weights, self._original_weights, strict=True):
             original.grad = own.grad
-        for own, original, momentum in zip(self._statistics, self._original_statistics, self._momenta, strict=True):
-            original.lerp_(own, momentum)
+        torch._foreach_lerp_(self._original_statistics, self._statistics, self._momenta)
 
 
 def exchanged(objective: Objective) -> list[Tensor]:

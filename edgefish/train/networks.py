@@ -10,7 +10,9 @@ import torch
 from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
+from edgefish.core.parallel import in_order
 from edgefish.core.spec import ModelSpec
+from edgefish.data.cache import AnySample
 from edgefish.models.classifier import PaperCNN, PretrainedClassifier
 from edgefish.models.edge import Edge
 from edgefish.models.edge_dino import EdgeDino
@@ -23,18 +25,23 @@ from edgefish.train.config import TrainConfig
 SIZE_STEP = {"edge": 32, "transunet": 16, "cnn": 64, "classifier": 32}
 SMALLEST_SIDE, LARGEST_SIDE = 64, 2048
 AUTO_AREA = (224 * 224, 512 * 256)
+EXAMPLES, EXAMPLE_SIZE = 32, Size(192, 192)
 
 # A torch module that also has `as_scores(output)`, which gives the named outputs of core.backend.Scores.
 Network = Any
 
 
-def build_network(config: TrainConfig, spec: ModelSpec, weights: str = RANDOM) -> Network:
+def build_network(
+    config: TrainConfig, spec: ModelSpec, weights: str = RANDOM, samples: Sequence[AnySample] = ()
+) -> Network:
+    """Pretrained weights are fitted to the `samples`."""
     diseases = len(spec.classes.diseases)
     network: Network
     if config.network == "edge" and config.backbone == "dinov2":
         network = EdgeDino(diseases, weights, spec.photo_size, config.cfdr)
     elif config.network == "edge":
-        network = Edge(diseases, weights, config.cgle, config.cfdr, short=config.backbone == "mobilenet-short")
+        examples = None if weights == RANDOM else _examples(samples)
+        network = Edge(diseases, weights, config.cgle, config.cfdr, config.backbone == "mobilenet-short", examples)
     elif config.network == "cnn":
         network = PaperCNN(diseases, spec.photo_size)
     elif config.network == "classifier":
@@ -47,6 +54,12 @@ def build_network(config: TrainConfig, spec: ModelSpec, weights: str = RANDOM) -
         load_encoder(network, weights)
         slim(network, config.slimming)
     return network.to(memory_format=torch.channels_last)
+
+
+def _examples(samples: Sequence[AnySample]) -> torch.Tensor:
+    chosen = samples[:: math.ceil(len(samples) / EXAMPLES)]
+    photos = in_order(lambda sample: sample.read_photo(EXAMPLE_SIZE), chosen)
+    return torch.from_numpy(np.stack(list(photos))).permute(0, 3, 1, 2).float()
 
 
 def check_size(size: Size, config: TrainConfig) -> Size:

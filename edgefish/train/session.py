@@ -69,7 +69,7 @@ def train(
             tell = note if main else lambda message: None
             plan = make_plan(data, config, known, parent, mentor, Path(scratch), tell, progress)
             torch.manual_seed(config.seed)
-            network = starting_network(plan.record, parent, continuing, tell)
+            network = starting_network(plan, parent, continuing, tell)
         spec, config = plan.record.spec, plan.record.config
         if main:
             made_up = synthetic or any(each.spec.synthetic for each in (parent, mentor) if each)

@@ -9,18 +9,18 @@ from edgefish.data.cache import kept_in
 from edgefish.models.pretrained import RANDOM
 from edgefish.train.compression import compress
 from edgefish.train.networks import Network, build_network
+from edgefish.train.plan import Plan
 from edgefish.train.run_folder import RunFolder, RunRecord
 from edgefish.train.warm_start import Trained, inherit
 
 PROBED_PIXELS = 32 * 224 * 224  # compression watches the network on about this much
 
 
-def starting_network(
-    record: RunRecord, parent: Trained | None, continuing: bool, note: Callable[[str], None]
-) -> Network:
-    """A parent's layer sizes go into `record`. When `continuing`, the checkpoint will supply the weights."""
+def starting_network(plan: Plan, parent: Trained | None, continuing: bool, note: Callable[[str], None]) -> Network:
+    """A parent's layer sizes go into the plan's record. When `continuing`, the checkpoint will supply the weights."""
+    record = plan.record
     if continuing or not parent:
-        return build_network(record.config, record.spec, RANDOM if continuing else record.config.weights)
+        return build_network(record.config, record.spec, RANDOM if continuing else record.config.weights, plan.training)
     slimming = parent.config.slimming
     if record.config.flops:  # a copy, since the whole parent has yet to outline the fish that nobody did
         parent = replace(parent, network=copy.deepcopy(parent.network))

@@ -16,7 +16,7 @@ from edgefish.train.two_lanes import TwoLanes, suits_two_lanes
 from tests.train.painted import CLASSES, painted
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="two lanes are for a CPU")
-STEPS = 3  # in an epoch: an odd number, so the lanes' turns must start again
+STEPS = 4  # in an epoch: three batches, filled up to an even number
 
 
 @pytest.fixture
