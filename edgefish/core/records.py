@@ -91,6 +91,7 @@ class SourceClosed:
     camera: str
     time: float
     complete: bool  # a file was read to its end
+    trail: str = ""  # checksums of a video file as far as it was watched, which those of a longer copy begin with
 
 
 Record = SourceOpened | FrameRecord | Passage | Coverage | SourceClosed

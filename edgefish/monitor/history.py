@@ -1,10 +1,10 @@
 """One or more stores read as a single history, in which everything counts once."""
 
 import json
-import ntpath
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ class Source(NamedTuple):
     camera: str
     location: str
     recording: str | None
+    trail: str
     model: str
     fingerprint: str
     accuracy: str
@@ -37,6 +38,11 @@ class Source(NamedTuple):
     @property
     def seconds(self) -> float:
         return (self.closed or self.opened) - self.opened
+
+    @property
+    def content(self) -> str:
+        """That of a video which holds this one begins with it."""
+        return f"{beginning(self.recording or '') or self.id}:{self.trail}"
 
 
 class History(NamedTuple):
@@ -61,15 +67,13 @@ def read_sources(store: sqlite3.Connection, recording: str | None = None) -> lis
 def counted(sources: Iterable[Source]) -> list[Source]:
     """One source for each recording or copy: the latest that was read to its end, or else the one that got furthest.
 
-    Of a tank's recordings with one beginning and one file name, the longest holds the others.
+    A video is left out if a longer one holds it.
     """
     ranked = sorted(sources, key=lambda one: (one.complete, 0 if one.complete else one.frames, one.added, one.records))
     best = {source.recording or source.id: source for source in ranked}
-    longest = {
-        (one.tank, beginning(one.recording), ntpath.basename(one.location)) if one.recording else one.id: one
-        for one in sorted(best.values(), key=lambda one: (one.seconds, one.frames, one.added))
-    }
-    return sorted(longest.values(), key=lambda source: source.added)
+    in_order = sorted(best.values(), key=lambda one: (one.content, one.seconds, one.frames, one.added))
+    held = {one.id for one, following in pairwise(in_order) if following.content.startswith(one.content)}
+    return sorted((one for one in in_order if one.id not in held), key=lambda source: source.added)
 
 
 @contextmanager

@@ -40,6 +40,7 @@ ADD_PICTURE = """INSERT INTO pictures (passage, rank, bytes, classes, mask, phot
     VALUES (last_insert_rowid(), ?, ?, ?, ?, ?)"""
 SET_COVERAGE = _insert("coverage", "source number start stop state frames dropped detail", "REPLACE")
 SET_PROGRESS = "UPDATE sources SET frames = ?2, records = ?3 WHERE id = ?1"
+SET_CLOSED = "UPDATE sources SET closed = ?2, complete = ?3, trail = ?4 WHERE id = ?1"
 _figures = attrgetter(*FIGURES)
 _UNMEASURED = (None,) * len(FIGURES)
 
@@ -112,7 +113,7 @@ class SourceRows:
 
     def closing(self, closed: SourceClosed) -> Statement:
         complete = closed.complete and not self.live
-        return "UPDATE sources SET closed = ?, complete = ? WHERE id = ?", (closed.time, complete, self.id)
+        return SET_CLOSED, (self.id, closed.time, complete, closed.trail)
 
     def _lot(self, passage: Passage) -> int:
         """A random number that a second run of the same file and model repeats, so that its review still applies."""

@@ -14,6 +14,7 @@ CREATE TABLE sources (
     camera TEXT NOT NULL,
     location TEXT NOT NULL,
     recording TEXT,                     -- identifies a file's content (before any "-": its beginning); NULL if live
+    trail TEXT NOT NULL DEFAULT '',     -- checksums of ever more of a video file, as far as it was watched
     model TEXT NOT NULL,
     fingerprint TEXT NOT NULL,
     accuracy TEXT NOT NULL,             -- JSON

@@ -87,10 +87,10 @@ def pictures():
     ("name", "part", "kept"),
     [
         pytest.param("tank.mkv", np.s_[:40], [40], id="grown"),
-        pytest.param("out/tank.mkv", np.s_[:40], [40], id="grown and moved"),
+        pytest.param("out/finished.mp4", np.s_[:40], [40], id="grown, then moved and remuxed"),
         pytest.param("tank.mkv", np.s_[:25], [30], id="a stale copy"),
         pytest.param("tank.mkv", np.s_[5:], [30, 35], id="another clip under its name"),
-        pytest.param("other.mkv", np.s_[:40], [30, 40], id="another clip with its opening"),
+        pytest.param("tank.mkv", np.r_[:20, 39:19:-1], [30, 40], id="another clip with its name and opening"),
     ],
 )
 def test_a_file_that_has_grown_counts_once_and_no_other_replaces_it(pictures, name, part, kept):
@@ -102,13 +102,23 @@ def test_a_file_that_has_grown_counts_once_and_no_other_replaces_it(pictures, na
         assert history.stores[0].execute("SELECT count(*) FROM frames").fetchone() == (sum(kept),)
 
 
-@pytest.mark.parametrize(("change", "kept"), [({"fps": 5}, [14]), ({"tank": "other"}, [30, 40])])
-def test_a_longer_file_wins_at_any_frame_rate_but_only_in_its_own_tank(pictures, change, kept):
-    for length, settings in (30, {}), (40, change):
-        watched = camera(film(Path("rec.mkv"), pictures[:length])).model_copy(update=settings)
+def test_a_longer_file_wins_at_any_frame_rate(pictures):
+    for length, fps in (30, None), (40, 5):
+        watched = camera(film(Path("rec.mkv"), pictures[:length])).model_copy(update={"fps": fps})
         run_site(Site(), open_sources([watched]), stand_in(), Path("out"))
     with open_history([Path("out")]) as history:
-        assert [source.frames for source in history.sources] == kept
+        assert [source.frames for source in history.sources] == [14]
+
+
+@pytest.mark.parametrize("suffix", [".ts", ".mkv"])
+def test_a_recording_counts_once_wherever_the_recorder_had_got_to(pictures, suffix):
+    whole = film(Path(f"finished{suffix}"), pictures).read_bytes()
+    for index, share in enumerate([*np.sort(np.random.default_rng(0).uniform(0.5, 1, 5)), 1]):
+        (part := Path(f"part-{index}{suffix}")).write_bytes(whole[: round(share * len(whole))])
+        run_files(stand_in(), [part], Path("out"))
+        with open_history([Path("out")]) as history:
+            assert len(history.sources) == 1
+    assert history.sources[0].frames == len(pictures)
 
 
 def test_beside_a_camera_a_file_has_one_picture_in_each_turn(monkeypatch):

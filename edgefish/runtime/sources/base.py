@@ -16,6 +16,7 @@ class Shot(NamedTuple):
     arrived: float  # by time.perf_counter()
     dropped: int = 0  # frames before this one that there was no time to decode
     photo: tuple[str, str] | None = None  # the location and `recording` of a picture that stands alone
+    trail: str = ""  # of a video file, up to here
 
 
 class Gap(NamedTuple):

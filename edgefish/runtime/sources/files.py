@@ -1,6 +1,5 @@
 """Video files and photos. They wait for the loop, so nothing is dropped."""
 
-import hashlib
 import threading
 import time
 from collections.abc import Iterator
@@ -11,12 +10,11 @@ from edgefish.core.frames import Still
 from edgefish.core.geometry import Fit, Size
 from edgefish.core.parallel import WORKERS
 from edgefish.core.photos import photo_size, read_photo
-from edgefish.core.video import Video, open_video
+from edgefish.core.video import open_video
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources.base import Gap, Shot, Source
+from edgefish.runtime.sources.identity import Trail, fingerprint, opening
 
-SAMPLE = 1 << 17  # bytes
-BEGINNING = 1 << 20  # bytes of video: past any black leader or title that different clips could share
 ENOUGH_DETAIL = Size(2000, 2000)  # a larger JPEG is decoded reduced, to no less than this
 
 
@@ -29,7 +27,7 @@ class VideoFile(Source):
                 raise InputError(f"{path} has no frame that can be decoded. Copy or export it again.")
             self.frame_count, self.fps = video.frame_count, video.fps
             self.start = video.created or path.stat().st_mtime - (video.duration or 0)
-            self.recording = _beginning(video) + fingerprint(path)
+            self.recording = opening(video) + fingerprint(path)
 
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
         try:
@@ -38,10 +36,13 @@ class VideoFile(Source):
             self.problems.append(str(error))
             return
         with video:
-            for frame in video.frames():
+            trail = Trail()
+            for frame in video.frames(trail.follow(video.packets())):
                 if frame.after_gap:
                     yield Gap("The file has no frames here.")
-                yield Shot(frame, self.start + frame.position, frame.position, time.perf_counter())
+                yield Shot(
+                    frame, self.start + frame.position, frame.position, time.perf_counter(), trail=trail.checksums
+                )
             self.complete = not video.cut_short
             if video.damage:
                 self.problems.append(f"{self.path}: {video.damage}. The rest was measured.")
@@ -76,24 +77,3 @@ class Photos(Source):
                 continue
             yield Shot(photo, taken, 0.0, time.perf_counter(), photo=(str(path), recording))
         self.complete = True
-
-
-def _beginning(video: Video) -> str:
-    """What stays the same while a recorder adds to a file, and rewrites its header."""
-    digest, length = hashlib.sha256(), 0
-    for packet in video.packets():
-        digest.update(bytes(packet))
-        if (length := length + packet.size) >= BEGINNING:
-            return f"{digest.hexdigest()[:16]}-"
-    return ""
-
-
-def fingerprint(path: Path) -> str:
-    """Of a file's size, start, middle and end: quick for any size, and the same after copying or renaming."""
-    size = path.stat().st_size
-    digest = hashlib.sha256(str(size).encode())
-    with path.open("rb") as file:
-        for offset in (0, size // 2, max(0, size - SAMPLE)):
-            file.seek(offset)
-            digest.update(file.read(SAMPLE))
-    return digest.hexdigest()[:32]
