@@ -7,9 +7,10 @@ demo: .venv/has-train
 	$(BIN)/edgefish demo --overwrite
 
 # Without the servers, which need Debian or Ubuntu, the tests that use them skip and say so.
+# Two test processes share the cores, so PyTorch's idle threads must sleep instead of spinning.
 test: .venv/has-dev
 	-.ci/install-servers
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
