@@ -42,6 +42,7 @@ class FrameRecord:
     fish: int
     measurement: Measurement | None  # None unless the state is "ok"
     age: float  # seconds from decoding to this record
+    trail: str = ""  # checksums of a video file up to here, with which those of a longer copy begin
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,6 @@ class SourceClosed:
     camera: str
     time: float
     complete: bool  # a file was read to its end
-    trail: str = ""  # checksums of a video file as far as it was watched, which those of a longer copy begin with
 
 
 Record = SourceOpened | FrameRecord | Passage | Coverage | SourceClosed

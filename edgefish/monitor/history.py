@@ -36,10 +36,6 @@ class Source(NamedTuple):
     records: int
 
     @property
-    def seconds(self) -> float:
-        return (self.closed or self.opened) - self.opened
-
-    @property
     def content(self) -> str:
         """That of a video which holds this one begins with it."""
         return f"{beginning(self.recording or '') or self.id}:{self.trail}"
@@ -71,7 +67,7 @@ def counted(sources: Iterable[Source]) -> list[Source]:
     """
     ranked = sorted(sources, key=lambda one: (one.complete, 0 if one.complete else one.frames, one.added, one.records))
     best = {source.recording or source.id: source for source in ranked}
-    in_order = sorted(best.values(), key=lambda one: (one.content, one.seconds, one.frames, one.added))
+    in_order = sorted(best.values(), key=lambda one: (one.content, one.frames, one.added))
     held = {one.id for one, following in pairwise(in_order) if following.content.startswith(one.content)}
     return sorted((one for one in in_order if one.id not in held), key=lambda source: source.added)
 

@@ -39,8 +39,7 @@ ADD_PASSAGE = _insert(
 ADD_PICTURE = """INSERT INTO pictures (passage, rank, bytes, classes, mask, photo)
     VALUES (last_insert_rowid(), ?, ?, ?, ?, ?)"""
 SET_COVERAGE = _insert("coverage", "source number start stop state frames dropped detail", "REPLACE")
-SET_PROGRESS = "UPDATE sources SET frames = ?2, records = ?3 WHERE id = ?1"
-SET_CLOSED = "UPDATE sources SET closed = ?2, complete = ?3, trail = ?4 WHERE id = ?1"
+SET_PROGRESS = "UPDATE sources SET frames = ?2, records = ?3, trail = ?4 WHERE id = ?1"
 _figures = attrgetter(*FIGURES)
 _UNMEASURED = (None,) * len(FIGURES)
 
@@ -57,6 +56,7 @@ class SourceRows:
         self.live = opened.recording is None
         self.records = 0
         self._frames = self._passages = self._stretches = 0
+        self._trail = ""
         self._stretch: Coverage | None = None
         self._ranker = PictureRanker()
 
@@ -68,7 +68,7 @@ class SourceRows:
         return ADD_SOURCE, (self.id, *names, source.recording, *model, *flags, source.time)
 
     def frame(self, frame: FrameRecord) -> Statement:
-        self._frames += 1
+        self._frames, self._trail = self._frames + 1, frame.trail
         figures = _figures(frame.measurement) if frame.measurement else _UNMEASURED
         when = frame.index, frame.time, frame.position
         return ADD_FRAME, (self.id, self._frames - 1, *when, frame.state, frame.fish, frame.age, *figures)
@@ -109,11 +109,11 @@ class SourceRows:
         return SET_COVERAGE, (self.id, self._stretches, new.start, new.end, new.state, new.frames, new.dropped, detail)
 
     def progress(self) -> Statement:
-        return SET_PROGRESS, (self.id, self._frames, self.records)
+        return SET_PROGRESS, (self.id, self._frames, self.records, self._trail)
 
     def closing(self, closed: SourceClosed) -> Statement:
         complete = closed.complete and not self.live
-        return SET_CLOSED, (self.id, closed.time, complete, closed.trail)
+        return "UPDATE sources SET closed = ?, complete = ? WHERE id = ?", (closed.time, complete, self.id)
 
     def _lot(self, passage: Passage) -> int:
         """A random number that a second run of the same file and model repeats, so that its review still applies."""

@@ -1,5 +1,4 @@
 -- Format 1. Times are seconds since the Unix epoch, shares are 0 to 1, and NULL is "does not apply".
--- Readers and writers name their columns, so adding a table or a nullable column needs no new format.
 
 CREATE TABLE settings (
     key TEXT PRIMARY KEY,

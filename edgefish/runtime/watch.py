@@ -52,7 +52,7 @@ class Watch:
         self._next = 0
         self._quiet_until: dict[CameraState, float] = {}
         self._screened: tuple[CameraState, Prediction | None, list[Detection]] = "ok", None, []
-        self._time, self._last_ok, self._trail = source.start, 0.0, ""
+        self._time, self._last_ok = source.start, 0.0
         self.started = self.closed = False
         self.frames = self.dropped = 0
         self.not_seen: Counter[str] = Counter()
@@ -87,7 +87,7 @@ class Watch:
             self._counter.finish()
             self._coverage.flush()
             now = time.time() if self.source.live else self._time
-            self._inspector.submit(SourceClosed(self._name, now, ended and self.source.complete, self._trail))
+            self._inspector.submit(SourceClosed(self._name, now, ended and self.source.complete))
             for viewer in self._viewers:
                 if isinstance(viewer, OverlayVideos):
                     viewer.finish(self._name)
@@ -144,8 +144,7 @@ class Watch:
             self._coverage.advance(shot.time, shot.position)
         self._enter(job.state, "The model's output is not finite." if job.state == "fault" else None)
         self._coverage.advance(shot.time, shot.position, 1, job.dropped)
-        self._time, self._trail = shot.time, shot.trail
-        self.frames, self.dropped = self.frames + 1, self.dropped + job.dropped
+        self._time, self.frames, self.dropped = shot.time, self.frames + 1, self.dropped + job.dropped
         if job.state != "ok":
             self.not_seen[job.state] += 1
         fish = sum(found.score >= self._least_score for found in job.fish)
@@ -153,7 +152,8 @@ class Watch:
         measurement = job.prediction.measurement if job.prediction and job.prediction.spec.classes.diseases else None
         recorded = self._timings.lap("age", shot.arrived)
         age = recorded - shot.arrived
-        self._emit(FrameRecord(self._name, job.index, shot.time, shot.position, job.state, fish, measurement, age))
+        when = job.index, shot.time, shot.position
+        self._emit(FrameRecord(self._name, *when, job.state, fish, measurement, age, shot.trail))
         viewers = [viewer for viewer in self._viewers if viewer.wants(self._name)]
         if viewers:
             overlay = draw(job, self._counter.tracker.tracks if isinstance(self._counter, TrackedFish) else [])

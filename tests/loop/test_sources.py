@@ -12,6 +12,7 @@ from edgefish.cli.site import Site, run_files, run_site
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Fit, Size
 from edgefish.monitor.history import open_history
+from edgefish.monitor.rows import SourceRows
 from edgefish.runtime.jobs import End, Inbox, in_batches
 from edgefish.runtime.loop import Loop
 from edgefish.runtime.screening import prepare
@@ -100,6 +101,22 @@ def test_a_file_that_has_grown_counts_once_and_no_other_replaces_it(pictures, na
     with open_history([Path("out"), snapshot]) as history:
         assert [source.frames for source in history.sources] == kept
         assert history.stores[0].execute("SELECT count(*) FROM frames").fetchone() == (sum(kept),)
+
+
+def test_a_killed_run_is_not_hidden_by_another_clip_with_its_opening(pictures, monkeypatch):
+    run_files(stand_in(), [film(Path("first.mkv"), pictures[:30])], Path("out"))
+    monkeypatch.setattr(SourceRows, "closing", lambda rows, closed: rows.progress())
+    run_files(stand_in(), [film(Path("killed.mkv"), pictures[np.r_[:20, 39:34:-1]])], Path("out"))
+    with open_history([Path("out")]) as history:
+        assert [(source.frames, source.complete) for source in history.sources] == [(30, True), (25, False)]
+
+
+@pytest.mark.parametrize("names", [("a.mkv", "b.mp4"), ("a.mp4", "b.mkv")])
+def test_of_the_same_video_in_two_containers_the_later_run_counts(pictures, names):
+    for name in names:
+        run_files(stand_in(), [film(Path(name), pictures[:29])], Path("out"))
+    with open_history([Path("out")]) as history:
+        assert [source.location for source in history.sources] == [names[1]]
 
 
 def test_a_longer_file_wins_at_any_frame_rate(pictures):
