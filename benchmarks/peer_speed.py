@@ -84,14 +84,18 @@ def loop_rows(options, model, exports):
     ]
 
 
-def network_rows(options, model, exported):
+def network_rows(options, model, exports):
+    """Each row takes the peer's fastest export, which depends on the CPU, the threads and where it is cut."""
     for threads in sorted({1, usable_cores()}):
-        backend, ours, theirs = model.open_backend("frame", threads), [], []
+        backend, ours, theirs = model.open_backend("frame", threads), [], {name: [] for name in exports}
         for _ in range(options.rounds):
             ours.append(float(median(interleaved_ms([backend], noise(model.spec.frame_size), 0.5)[:, 0])))
-            theirs.append(run_peer(options, "yolo.py", "network", exported, threads, 0.5))
-        for part, name in (("mask", "as exported"), ("logits", "peer cut at its logits")):
-            yield row(f"Network ms, {threads} thread(s), {name}", ours, [each[part] for each in theirs], False)
+            for name, exported in exports.items():
+                theirs[name].append(run_peer(options, "yolo.py", "network", exported, threads, 0.5))
+        for part, extent in (("mask", "as exported"), ("logits", "peer cut at its logits")):
+            ms = {name: [each[part] for each in rounds] for name, rounds in theirs.items()}
+            fastest = min(ms, key=lambda name, ms=ms: median(ms[name]))
+            yield row(f"Network ms, {threads} thread(s), {extent} ({fastest})", ours, ms[fastest], False)
 
 
 def main():
@@ -116,7 +120,7 @@ def main():
         weights = options.yolo or options.out / "yolo/weights/best.pt"
         exported.write_text(json.dumps(run_peer(options, "yolo.py", "export", weights.resolve(), options.out / "data")))
     exports = json.loads(exported.read_text())
-    rows = [*loop_rows(options, model, exports), *network_rows(options, model, exports["openvino int8"]), *training]
+    rows = [*loop_rows(options, model, exports), *network_rows(options, model, exports), *training]
     rows += full_rows(options.full) if options.full else []
     print(f"{usable_cores()} cores of {cpu_name()}, medians of {options.rounds} rounds.\n")
     print(markdown(["Measure", "edgefish", "YOLO26n-sem", "Our lead (range)"], rows))

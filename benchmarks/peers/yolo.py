@@ -56,23 +56,45 @@ def loop(exported, video):
     return {"fps": sum(1 for _ in results) / (time.time() - first), "first_result_at": first}
 
 
-def network(exported, threads, seconds):
-    """Median ms of an OpenVINO export: whole, and only up to its logits at stride 8."""
+def openvino_call(folder, part, threads):
     import openvino
 
-    core, medians = openvino.Core(), {}
+    core = openvino.Core()
+    model = core.read_model(next(Path(folder).glob("*.xml")))
+    if part == "logits":
+        enlarging = [node for node in model.get_ordered_ops() if node.get_type_name() == "Interpolate"][-1]
+        model = openvino.Model([enlarging.input_value(0)], model.get_parameters())
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda picture: request.infer(picture, share_inputs=True)
+
+
+def onnx_call(file, part, threads):
+    import onnx
+    import onnxruntime
+
+    model, settings = onnx.load(file), onnxruntime.SessionOptions()
+    name, settings.intra_op_num_threads = model.graph.input[0].name, threads
+    if part == "logits":
+        enlarging = [node for node in model.graph.node if node.op_type == "Resize"][-1]
+        model = onnx.utils.Extractor(onnx.shape_inference.infer_shapes(model)).extract_model(
+            [name], enlarging.input[:1]
+        )
+    session = onnxruntime.InferenceSession(model.SerializeToString(), settings)
+    return lambda picture: session.run(None, {name: picture})
+
+
+def network(exported, threads, seconds):
+    """Median ms of an export: whole, and only up to its logits at stride 8."""
+    picture, medians = np.random.default_rng(0).random((1, 3, *FRAME), np.float32), {}
     for part in ("mask", "logits"):
-        model = core.read_model(next(Path(exported).glob("*.xml")))
-        if part == "logits":
-            enlarging = [node for node in model.get_ordered_ops() if node.get_type_name() == "Interpolate"][-1]
-            model = openvino.Model([enlarging.input_value(0)], model.get_parameters())
-        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": int(threads)}
-        request = core.compile_model(model, "CPU", settings).create_infer_request()
-        picture, clock = np.random.default_rng(0).random((1, 3, *FRAME), np.float32), [time.perf_counter()]
+        infer = (onnx_call if exported.endswith(".onnx") else openvino_call)(exported, part, int(threads))
+        clock = [time.perf_counter()]
         while clock[-1] - clock[0] < float(seconds):
-            request.infer(picture, share_inputs=True)
+            infer(picture)
             clock.append(time.perf_counter())
         medians[part] = 1000 * float(np.median(np.diff(clock)))
+        del infer  # its idle threads may spin
     return medians
 
 
