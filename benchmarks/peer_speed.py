@@ -24,7 +24,7 @@ from edgefish.bench.sensors import Sensors
 from edgefish.core.machine import cpu_name, usable_cores
 from edgefish.data.dataset import load_dataset
 
-TRAINING_SECONDS = 25
+TRAINING_SECONDS = 50  # several epochs even on a slow CPU, or the peer would be timed only while it warms up
 
 
 def row(name, ours, theirs, higher_is_better):
@@ -80,7 +80,7 @@ def loop_rows(options, model, exports):
     shares = [each["fps"] / limit["fps"] for each, limit in zip(ours, limits, strict=True)]
     return [
         *(row(name, [r[key] for r in ours], [r[key] for r in peer], key == "fps") for key, name in figures.items()),
-        ["The loop's share of its limit", f"{median(shares):.0%}", "", ""],
+        ["The loop's share of its limit", f"{median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})", "", ""],
     ]
 
 
