@@ -24,8 +24,8 @@ def timed_ms(backend: Backend, pictures: np.ndarray) -> float:
 
 def interleaved_ms(backends: Sequence[Backend], pictures: np.ndarray, seconds: float) -> np.ndarray:
     """(runs, backends) milliseconds. They take turns, so that a busy moment slows all of them alike."""
-    rows: list[list[float]] = []
-    deadline = time.perf_counter() + seconds
+    rows = [[timed_ms(backend, pictures) for backend in backends]]
+    deadline = time.perf_counter() + seconds  # from here, since a GPU's first run can take longer than that
     while len(rows) < MIN_RUNS + 1 or time.perf_counter() < deadline:
         rows.append([timed_ms(backend, pictures) for backend in backends])
     return np.array(rows[max(1, len(rows) // 10) :])  # the first runs warm up
