@@ -56,7 +56,7 @@ class Teacher:
                     loss = loss + F.binary_cross_entropy_with_logits(ours[:, plane], theirs[:, plane].sigmoid())
             where = lesson["maps"][:, LESION, None].float().sigmoid()
         if len(self._ours) > 1:
-            ours, theirs = _softened(scores["disease"][:, self._ours], lesson["disease"][:, self._theirs])
+            ours, theirs = _softened(_picked(scores["disease"], self._ours), _picked(lesson["disease"], self._theirs))
             unlike = F.kl_div(ours.log_softmax(1), theirs.softmax(1), reduction="none").sum(1, keepdim=True)
             loss = loss + (0.1 if "maps" in scores else 1) * mean(unlike, _scaled(where, ours.shape[2:]))
         return TEMPERATURE**2 * loss  # which keeps the gradients' size
@@ -98,6 +98,11 @@ class Teacher:
         zoom = (self.spec.photo_size.area / self.student.photo_size.area) ** 0.5
         size = Size(round(zoom * pictures.shape[3]), round(zoom * pictures.shape[2])).rounded(self._step)
         return size.height, size.width
+
+
+def _picked(planes: Tensor, channels: list[int]) -> Tensor:
+    """Indexing by a list would copy that to the GPU, which a CUDA graph cannot record."""
+    return torch.stack([planes[:, channel] for channel in channels], 1)
 
 
 def _softened(ours: Tensor, theirs: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,9 +10,9 @@ from torch.utils.data import DataLoader
 from edgefish.core.parallel import WORKERS
 from edgefish.train.batches import Batch, TrainingPictures
 from edgefish.train.noise import Disturbance
-from edgefish.train.objective import Objective
+from edgefish.train.objective import Figures, Objective
+from edgefish.train.replay import Replay, suits_replay
 
-Figures = dict[str, Tensor | float]
 Update = Callable[[int], None]  # moves the weights by their gradients, given the step's number
 
 
@@ -21,7 +21,8 @@ class Lane:
         self._objective, self._pictures, self._accelerator = objective, pictures, accelerator
         self._config, self._share = pictures.config, pictures.config.batch_size // accelerator.num_processes
         self._forward, self._disturbance = accelerator.prepare(objective), Disturbance(objective.network, self._config)
-        self.weights = list(objective.parameters())
+        self.weights = list[Tensor](objective.parameters())
+        self._replay = Replay(self.weights) if suits_replay(self._config, accelerator) else None
 
     def batches(self, epochs: range, first: int = 0, every: int = 1) -> Iterator[Batch]:
         """`first` and `every` choose among each epoch's batches."""
@@ -38,16 +39,20 @@ class Lane:
                 layer.eval()
 
     def add_gradients(self, batch: Batch, step: int) -> list[Figures]:
-        tensors = (tensor.to(self._accelerator.device, non_blocking=True) for tensor in batch)
+        batch = Batch(*(tensor.to(self._accelerator.device, non_blocking=True) for tensor in batch))
+        logs = self._replay(self._passes, batch, step) if self._replay else self._passes(batch, step)
+        if self._config.clip_gradients:
+            self._accelerator.clip_grad_norm_(self.weights, 2.0)
+        return logs
+
+    def _passes(self, batch: Batch, step: int) -> list[Figures]:
         epoch, size = step // self._pictures.steps_per_epoch, self._config.micro_batch or self._share
         logs = []
         with self._disturbance.applied((self._config.seed, step, self._accelerator.process_index)):
-            for part in zip(*(tensor.split(size) for tensor in tensors), strict=True):
+            for part in zip(*(tensor.split(size) for tensor in batch), strict=True):
                 figures = self._forward(Batch(*part), epoch)
                 self._accelerator.backward(figures["loss"] * len(part[0]) / self._share)
                 logs.append({name: value.detach() for name, value in figures.items()})
-        if self._config.clip_gradients:
-            self._accelerator.clip_grad_norm_(self.weights, 2.0)
         return logs
 
 

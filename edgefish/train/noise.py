@@ -54,15 +54,16 @@ def _shaken(weight: Tensor, strength: float, random: np.random.Generator) -> Ten
 
 
 def _noise_like(weight: Tensor, random: np.random.Generator) -> Tensor:
-    """From -1 to 1. Drawing every value afresh would take as long as the optimiser's step."""
-    stock = _noise_stock(weight.numel(), weight.device)
+    """From -1 to 1. On a CPU, drawing every value afresh would take as long as the optimiser's step."""
+    if weight.is_cuda:  # a replayed step draws anew only from the GPU's own generator
+        return torch.empty_like(weight).uniform_(-1, 1)
     start = int(random.integers(weight.numel()))
-    return stock[start : start + weight.numel()].view_as(weight)
+    return _noise_stock(weight.numel())[start : start + weight.numel()].view_as(weight)
 
 
 @cache
-def _noise_stock(count: int, device: torch.device) -> Tensor:
-    return (2 * torch.rand(2 * count, generator=torch.Generator().manual_seed(count)) - 1).to(device)
+def _noise_stock(count: int) -> Tensor:
+    return 2 * torch.rand(2 * count, generator=torch.Generator().manual_seed(count)) - 1
 
 
 def _rounded_weight(weight: Tensor) -> Tensor:

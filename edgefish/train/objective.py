@@ -13,6 +13,8 @@ from edgefish.train.losses import edge_loss, paper_loss
 from edgefish.train.lpfa import LPFA
 from edgefish.train.networks import Network
 
+Figures = dict[str, Tensor | float]  # of one pass, for the log
+
 
 class Objective(nn.Module):
     def __init__(

@@ -18,9 +18,9 @@ from torch import Tensor
 
 from edgefish.train.batches import TrainingPictures
 from edgefish.train.hardware import keep_freed_memory, make_accelerator
-from edgefish.train.lanes import Figures, Lane, Update
+from edgefish.train.lanes import Lane, Update
 from edgefish.train.mirror import Mirror, exchanged
-from edgefish.train.objective import Objective
+from edgefish.train.objective import Figures, Objective
 from edgefish.train.second_process import SecondProcess
 
 LEAST_FOR_A_PROCESS = 60  # steps of the second lane, to repay the seconds that a process takes to start

@@ -14,11 +14,11 @@ import pytest
 
 from edgefish.core.agreement import REFERENCE_AGREEMENT, agreement
 from edgefish.core.model_file import ModelFile, references_name
-from edgefish.runtime.backends import cuda
+from edgefish.runtime.backends import cuda, engines
 from edgefish.runtime.loading import Loader
 from tests.command import succeeds
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not engines.installed_library(), reason="needs TensorRT")]
 
 
 @pytest.fixture(scope="module")
