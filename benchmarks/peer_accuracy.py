@@ -2,7 +2,8 @@
 
     python benchmarks/peer_accuracy.py MODEL DATA --seconds 600 --threads 1 --out runs/peers
 
-Give them at least the seconds and the threads that MODEL was trained with.
+Give them at least the seconds and the threads that MODEL was trained with, on the same machine.
+All use a GPU if there is one.
 """
 
 import argparse

@@ -36,6 +36,7 @@ def row(name, ours, theirs, higher_is_better):
 
 def training_rows(options, spec):
     """Pictures a second in the epochs themselves, at the same size and batch, and without validation."""
+    from edgefish.train.device import training_device
     from edgefish.train.session import train
 
     data, limits = options.out / "data", (TRAINING_SECONDS, usable_cores())
@@ -45,7 +46,7 @@ def training_rows(options, spec):
         theirs.append(peer["images_per_second"])
         run = train(options.data, options.out / "edge", settings, overwrite=True)
         ours.append(median(each["training"]["pictures_per_second"] for each in run.history()))
-    return [row("Training, pictures a second", ours, theirs, True)]
+    return [row(f"Training, pictures a second ({training_device().rstrip('.')})", ours, theirs, True)]
 
 
 def full_rows(path):

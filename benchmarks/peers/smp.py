@@ -21,17 +21,22 @@ from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 BATCH, VALIDATIONS, FIRST_DISEASE = 8, 8, 2
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # as edgefish
+
+
+def read(path):
+    return decode_image(path).to(DEVICE)
 
 
 def pictures(data, split):
     return {
-        path.name: (decode_image(path), tv_tensors.Mask(decode_image(data / "masks" / split / path.name)))
+        path.name: (read(path), tv_tensors.Mask(read(data / "masks" / split / path.name)))
         for path in sorted(data.glob(f"images/{split}/*"))
     }
 
 
 def logits(network, photos):
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast(DEVICE, torch.bfloat16):
         return network(((photos - 114.0) / 58).contiguous(memory_format=torch.channels_last)).float()
 
 
@@ -53,7 +58,7 @@ def train(architecture, data, out, window, seconds):
     torch.manual_seed(0), random.seed(0)
     names = json.loads((data / "data.yaml").read_text())["names"]
     network = smp.create_model(architecture, "tu-resnet18", True, classes=len(names))
-    network.to(memory_format=torch.channels_last)
+    network.to(DEVICE, memory_format=torch.channels_last)
     view = v2.Compose(
         [
             v2.RandomCrop(window, pad_if_needed=True, fill={tv_tensors.Mask: 0, "others": 114}),
@@ -87,7 +92,7 @@ def train(architecture, data, out, window, seconds):
     network.load_state_dict(best[1])
     (out / "masks").mkdir(parents=True, exist_ok=True)
     for name, (photo, _) in (validation | pictures(data, "test")).items():
-        Image.fromarray(predict(network, photo).byte().numpy()).save(out / "masks" / name)
+        Image.fromarray(predict(network, photo).byte().cpu().numpy()).save(out / "masks" / name)
     return {"epochs": round(steps * BATCH / len(training)), "images_per_second": steps * BATCH / seconds}
 
 

@@ -24,12 +24,13 @@ def train(data, out, side, seconds, threads):
     model.add_callback("on_train_epoch_end", lambda _: epochs.append(epochs.pop() + time.perf_counter()))
     # A step for every batch suits a short run better than its default. It refuses bf16 on a CPU.
     tuned = {"batch": 8, "nbs": 8, "cache": True, "plots": False, "patience": 0}
+    tuned |= {"device": 0, "deterministic": False} if torch.cuda.is_available() else {"device": "cpu"}  # as edgefish
     where = {"project": out.parent, "name": out.name, "exist_ok": True}
-    model.train(data=data / "data.yaml", imgsz=int(side), time=float(seconds) / 3600, device="cpu", **tuned, **where)
+    model.train(data=data / "data.yaml", imgsz=int(side), time=float(seconds) / 3600, **tuned, **where)
     (out / "masks").mkdir(exist_ok=True)
     for path in (*data.glob("images/val/*"), *data.glob("images/test/*")):
         mask = model.predict(path, imgsz=int(side))[0].semantic_mask.data
-        Image.fromarray(mask.numpy().astype(np.uint8)).save(out / "masks" / path.name)
+        Image.fromarray(mask.cpu().numpy().astype(np.uint8)).save(out / "masks" / path.name)
     pictures = len(list(data.glob("images/train/*")))
     whole = epochs[:-1] or epochs  # the time limit cuts the last one short
     return {"epochs": len(epochs), "images_per_second": pictures / float(np.median(whole))}
