@@ -137,7 +137,7 @@ def _blank_like(raw: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
 def _planes(raw: av.VideoFrame) -> Iterator[np.ndarray]:
     kind = _PLANAR_TYPES[raw.format.name]
     for plane in raw.planes:
-        yield np.frombuffer(plane, kind).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]
+        yield np.frombuffer(plane, kind).reshape(plane.height, -1)[:, : plane.width]
 
 
 def _tone_mapped(rgb: np.ndarray, curve: int) -> np.ndarray:

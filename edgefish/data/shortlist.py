@@ -37,7 +37,7 @@ def shortlist(view: Callable[[int], View], members: Sequence[int]) -> list[tuple
         nearest, distances = index.knnSearch(queries, NEIGHBOURS + 1, params={"checks": 32})
         # A neighbour counts by how far it stands out from the next ones, which silences common textures.
         weights = np.square(1 - distances[:, :-1] / (distances[:, -1:] + 1e-3)).ravel()
-        others, which = np.unique(owner[nearest[:, :-1]].ravel(), return_inverse=True)
+        others, which = np.unique(owner[nearest[:, :-1].astype(int)].ravel(), return_inverse=True)
         votes = np.bincount(which, weights) * (others != position)
         for best in np.argsort(-votes)[:CANDIDATES]:
             if votes[best] > 0:

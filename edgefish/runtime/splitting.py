@@ -62,7 +62,7 @@ def _parts(blob: np.ndarray, inner: np.ndarray) -> Iterator[np.ndarray]:
     count, cores = cv2.connectedComponents(inner.view(np.uint8), connectivity=4)
     kept = []
     if count > 2:
-        sizes = np.bincount(cores.ravel())[1:].tolist()
+        sizes = np.bincount(cores.ravel().astype(int))[1:].tolist()
         least = max(SMALLEST_CORE, CORE_SHARE * max(sizes))
         kept = [core for core, size in enumerate(sizes, 1) if size >= least]
     if len(kept) < 2:

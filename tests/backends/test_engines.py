@@ -79,10 +79,13 @@ def test_every_call_exists_in_the_real_bindings():
     assert len(used) > 30 and [pair for pair in used if not hasattr(owners[pair[0]], pair[1])] == []
 
 
-@pytest.mark.parametrize("release", ["tensorrt-cu12-bindings==10.3.0", "tensorrt-cu13-bindings==11.*"])
-def test_every_name_is_in_the_oldest_and_newest_tensorrt(release, tmp_path):
+@pytest.mark.parametrize(
+    ("release", "python"), [("tensorrt-cu12-bindings==10.3.0", "3.10"), ("tensorrt-cu13-bindings==11.*", "3.14")]
+)
+def test_every_name_is_in_the_oldest_and_newest_tensorrt(release, python, tmp_path):
     """These cannot be imported without their libraries, but pybind11 keeps each name as a string."""
-    subprocess.run([sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", tmp_path, release], check=True)
+    download = sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--python-version", python, "-d", tmp_path
+    subprocess.run([*download, release], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         binary = b"".join(wheel.read(name) for name in wheel.namelist() if name.endswith((".so", ".pyd")))
     owners = {"trt", "_trt", "builder", "config", "parser", "engine", "_engine", "context", "profile", "_runtime"}
