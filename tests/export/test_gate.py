@@ -6,6 +6,7 @@ import pytest
 import safetensors.torch
 
 from edgefish.core.backend import LESION, Scores
+from edgefish.core.geometry import CELL, PAD_VALUE
 from edgefish.core.model_file import ModelFile
 from edgefish.export.conditioning import apply_multipliers, balancing_multipliers
 from edgefish.export.config import ExportConfig
@@ -35,8 +36,8 @@ def calibration(crops):
     return crops.calibrate()
 
 
-def scores(crops, model):
-    return OnnxRuntimeBackend(crops.runnable(model, "int8")).infer(np.concatenate(crops.gate.inputs[:8])).maps
+def scores(crops, model, count=8):
+    return OnnxRuntimeBackend(crops.runnable(model, "int8")).infer(np.concatenate(crops.gate.inputs[:count])).maps
 
 
 def with_spike(tank_run, folder):
@@ -111,14 +112,18 @@ def test_a_small_drop_is_a_near_miss_only_while_nothing_else_is_wrong(crops):
 
 
 def test_balancing_keeps_the_float_result_and_lowers_the_int8_error(crops, calibration):
-    original, expected = crops.model, scores(crops, crops.model)
-    plain_error = np.abs(scores(crops, to_int8(original, calibration, "onnxruntime", [])) - expected).mean()
-    balanced = copy.copy(crops)
-    balanced.model = copy.deepcopy(original)
-    apply_multipliers(balanced.model, balancing_multipliers(original, calibration))
-    np.testing.assert_allclose(scores(crops, balanced.model), expected, atol=1e-3)
-    quantised = to_int8(balanced.model, balanced.calibrate(), "onnxruntime", [])
-    assert np.abs(scores(crops, quantised) - expected).mean() < plain_error
+    expected, balanced = scores(crops, crops.model, None), copy.copy(crops)
+    balanced.model = copy.deepcopy(crops.model)
+    apply_multipliers(balanced.model, balancing_multipliers(crops.model, calibration))
+    np.testing.assert_allclose(scores(crops, balanced.model, None), expected, atol=1e-3)
+    # The padding's scores are never used. It is flat, so its rounding errors all fall one way, by chance.
+    content = (np.concatenate(crops.gate.inputs)[:, None, ::CELL, ::CELL] != PAD_VALUE).any(-1)
+
+    def error(model, calibration):
+        found = [scores(crops, to_int8(model, calibration, name, []), None) for name in ("onnxruntime", "tensorrt")]
+        return np.abs(found - expected).mean(where=content)
+
+    assert error(balanced.model, balanced.calibrate()) < error(crops.model, calibration)
 
 
 def rewritten_and_plain(shaped, calibration, monkeypatch, in_both=()):
