@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test lint
@@ -7,10 +7,10 @@ demo: .venv/has-train
 	$(BIN)/edgefish demo --overwrite
 
 # Without the servers, which need Debian or Ubuntu, the tests that use them skip and say so.
-# Two test processes share the cores, so PyTorch's idle threads must sleep instead of spinning.
+# Two test processes share the cores, so PyTorch takes one thread, and where a test asks for more the idle ones sleep.
 test: .venv/has-dev
 	-.ci/install-servers
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

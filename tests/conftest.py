@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from edgefish.core.geometry import Size
 from edgefish.data.synthetic import write_training_set
@@ -44,43 +45,52 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def tank_photos(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tank") / "photos"
-    write_training_set(folder, 80, seed=1)
-    return folder
+def made_once(tmp_path_factory, worker_id):
+    """The first test process to ask for a path makes it, and the others wait for that."""
+    own = tmp_path_factory.getbasetemp()
+    root = own if worker_id == "master" else own.parent
+
+    def path_of(name, make):
+        path = root / name
+        path.parent.mkdir(exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.with_suffix(".made").exists():
+                make(path)
+                path.with_suffix(".made").touch()
+        return path
+
+    return path_of
 
 
 @pytest.fixture(scope="session")
-def few_photos(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("few") / "photos"
-    write_training_set(folder, 12, seed=2, size=Size(320, 180))
-    return folder
+def tank_photos(made_once):
+    return made_once("tank/photos", lambda folder: write_training_set(folder, 80, seed=1))
 
 
 @pytest.fixture(scope="session")
-def tank_run(tank_photos):
+def few_photos(made_once):
+    return made_once("few/photos", lambda folder: write_training_set(folder, 12, seed=2, size=Size(320, 180)))
+
+
+@pytest.fixture(scope="session")
+def tank_run(made_once, tank_photos):
     """`edge`, trained just long enough to find the synthetic fish and their lesions."""
-    run = tank_photos.with_name("run")
-    succeeds("train", tank_photos, "--size", "160x160", "--epochs", 30, "--out", run)
-    return run
+    options = "--size", "160x160", "--epochs", 30
+    return made_once("tank/run", lambda run: succeeds("train", tank_photos, *options, "--out", run))
 
 
 @pytest.fixture(scope="session")
-def tank_model(tank_run):
-    succeeds("export", tank_run, "--int8", "--out", tank_run.with_name("tank.edgefish"))
-    return tank_run.with_name("tank.edgefish")
+def tank_model(made_once, tank_run):
+    return made_once("tank/tank.edgefish", lambda file: succeeds("export", tank_run, "--int8", "--out", file))
 
 
 @pytest.fixture(scope="session")
-def paper_recipe(tmp_path_factory):
+def paper_recipe(made_once):
     """The two-pass architecture and its recipe, at a size that trains in seconds."""
-    path = tmp_path_factory.mktemp("paper") / "small.toml"
-    path.write_text(SMALL_PAPER_NETWORK)
-    return path
+    return made_once("paper/small.toml", lambda path: path.write_text(SMALL_PAPER_NETWORK))
 
 
 @pytest.fixture(scope="session")
-def paper_run(few_photos, paper_recipe):
-    run = paper_recipe.with_name("run")
-    succeeds("train", few_photos, "--config", paper_recipe, "--epochs", 8, "--out", run)
-    return run
+def paper_run(made_once, few_photos, paper_recipe):
+    options = "--config", paper_recipe, "--epochs", 8
+    return made_once("paper/run", lambda run: succeeds("train", few_photos, *options, "--out", run))

@@ -42,11 +42,13 @@ def test_a_run_learns_and_leaves_its_records(tank_run, tank_photos):
     assert [event.value for event in logged] == pytest.approx([row["validation"]["lesion_iou"] for row in history])
 
 
-@pytest.mark.parametrize(("batch_size", "epochs", "flags"), [(8, 12, ["--lpfa"]), (2, 30, [])], ids=["lpfa", "lanes"])
+@pytest.mark.parametrize(("batch_size", "epochs", "flags"), [(8, 6, ["--lpfa"]), (2, 20, [])], ids=["lpfa", "lanes"])
 def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, monkeypatch, batch_size, epochs, flags):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    (config := tmp_path / "recipe.toml").write_text(f"batch_size = {batch_size}")
+    (config := tmp_path / "recipe.toml").write_text(
+        f'batch_size = {batch_size}\nframe_size = "128x96"\nlpfa_warmup = 1'
+    )
     photos, whole, killed = shutil.copytree(few_photos, tmp_path / "photos"), tmp_path / "whole", tmp_path / "killed"
     options = "train", photos, *QUICK, "--epochs", epochs, *flags, "--config", config, "--out"
     subprocess.run([*IN_A_NEW_PROCESS, *map(str, options), whole], check=True)  # other tests change the thread count
@@ -59,7 +61,7 @@ def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, mon
     assert 0 < len(RunFolder(killed).history()) < epochs
     assert any("--multiprocessing-fork" in child for child in children) == (not flags)
 
-    assert f"epochs = {epochs}" in refusal("train", photos, "--epochs", 20, "--out", killed, "--resume")
+    assert f"epochs = {epochs}" in refusal("train", photos, "--epochs", 99, "--out", killed, "--resume")
     moved = {path: path.read_bytes() for path in sorted(photos.glob("*.json"))[:6]}
     for path, content in moved.items():
         path.write_text(json.dumps(json.loads(content) | {"shapes": json.loads(content)["shapes"][1:]}))
