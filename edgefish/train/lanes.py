@@ -5,10 +5,10 @@ from itertools import islice
 
 from accelerate import Accelerator
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
 
 from edgefish.core.parallel import WORKERS
 from edgefish.train.batches import Batch, TrainingPictures
+from edgefish.train.loader import load_batches
 from edgefish.train.noise import Disturbance
 from edgefish.train.objective import Figures, Objective
 from edgefish.train.replay import Replay, suits_replay
@@ -30,7 +30,7 @@ class Lane:
         chosen = (batch for epoch in epochs for batch in islice(self._pictures.keys(epoch), first, None, every))
         keys = (batch[start : start + self._share] for batch in chosen)
         # On a CPU, workers would only take cores from the network.
-        return iter(DataLoader(self._pictures, batch_sampler=keys, num_workers=WORKERS * on_gpu, pin_memory=on_gpu))
+        return load_batches(self._pictures, keys, WORKERS * on_gpu, pinned=on_gpu)
 
     def set_training(self) -> None:
         self._objective.train()

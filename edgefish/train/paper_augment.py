@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 import torch
-from torchvision.transforms.v2 import functional as transforms
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.geometry import Size
@@ -42,6 +41,8 @@ def masking(picture: Picture, random: Random, another: Another, classes: ClassSc
 
 def randaugment(picture: Picture, random: Random, another: Another, classes: ClassScheme) -> Picture:
     """Two of RandAugment's 14 operations at magnitude 9 of 30. Torchvision's own class cannot move a mask."""
+    from torchvision.transforms.v2 import functional as transforms  # seconds that other recipes' workers are spared
+
     for _ in range(2):
         strength = 0.3 * random.choice((-1, 1))
         shear, shift = np.degrees(np.arctan(0.3 * strength)), 150 / 331 * strength * np.array(Size.of(picture.rgb))
