@@ -15,7 +15,7 @@ CONTEXT = {"ignore_unknown_options": True}
 
 
 def compare(
-    runs: Annotated[list[str], typer.Argument(metavar=f"RUN... [{AGAINST} RUN...]", help="Runs that differ in seed.")],
+    runs: Annotated[list[str], typer.Argument(metavar=f"RUN [{AGAINST} RUN]", help="Runs that differ in seed.")],
     data: Annotated[list[Path] | None, typer.Option(help="Default: what the first run was trained with.")] = None,
     split: SplitOption = "test",
     as_json: JsonFlag = False,

@@ -12,7 +12,7 @@ from edgefish.core.errors import InputError
 
 app = typer.Typer(help="Check, convert and gather labelled photos.", no_args_is_help=True, rich_markup_mode=None)
 
-DataArgument = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders of labelled photos.")]
+DataArgument = Annotated[list[Path], typer.Argument(metavar="DATA", help="Folders of labelled photos.")]
 BodyOption = Annotated[str | None, typer.Option(metavar="NAME|none", help="The class of whole bodies. Default: fish.")]
 
 
@@ -96,7 +96,7 @@ def convert(
 @app.command()
 def join(
     polygons: Annotated[Path, typer.Argument(metavar="POLYGONS.json", help="Such as train/starter-polygons.json.")],
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Your copy of the photos and clips.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR", help="Your copy of the photos and clips.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     as_json: JsonFlag = False,
 ) -> None:
@@ -112,7 +112,7 @@ def join(
 
 @app.command()
 def frames(
-    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...", help="Video files.")],
+    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO", help="Video files.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Frames are added to it; nothing there is replaced.")],
     count: Annotated[int, typer.Option(min=1, help="At most this many from each video.")] = 30,
     as_json: JsonFlag = False,

@@ -14,7 +14,7 @@ SplitOption = Annotated[Literal["test", "val", "all"], typer.Option(help="The pi
 
 def evaluate(
     model: ModelArgument,
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders of labelled photos.")],
+    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Folders of labelled photos.")],
     split: SplitOption = "test",
     healthy: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="Photos with no lesions.")] = None,
     split_by: Annotated[

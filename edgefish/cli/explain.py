@@ -11,7 +11,7 @@ from edgefish.core.errors import InputError, needs_extra
 
 def explain(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A segmenter's run folder.")],
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Photos, or folders of them.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Photos, or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the figures.")],
     as_json: JsonFlag = False,
 ) -> None:

@@ -11,7 +11,7 @@ from edgefish.core.errors import InputError
 
 def predict(
     model: ModelArgument,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Photos, or folders of them.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Photos, or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for masks/ and predictions.csv.")],
     labelme: Annotated[bool, typer.Option("--labelme", help="Also write pre-labels to correct in Labelme.")] = False,
     overlays: Annotated[bool, typer.Option("--overlays", help="Also draw each mask on its photo.")] = False,

@@ -25,7 +25,7 @@ class TableFormat(str, Enum):
 
 
 def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders of `edgefish run`, or snapshots.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR", help="Folders of `edgefish run`, or snapshots.")],
     out: Annotated[
         Path | None, typer.Option(help="A .html file, or a folder for a dated one. Default: DIR/report.html.")
     ] = None,

@@ -18,7 +18,7 @@ SOURCES_HELP = "Video files, photo folders, rtsp:// or http:// cameras, usb:0, o
 
 def run(
     model: Annotated[str | None, typer.Argument(metavar="MODEL", help="A .edgefish file, a run or starter.")] = None,
-    sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE...", help=SOURCES_HELP)] = None,
+    sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help=SOURCES_HELP)] = None,
     out: Annotated[Path | None, typer.Option(help="Folder for the results. Its history is continued.")] = None,
     config: Annotated[Path | None, typer.Option(help="A site file. The command line overrides it.")] = None,
     tank: Annotated[str | None, typer.Option(help="The tank that every SOURCE shows. By default, one each.")] = None,

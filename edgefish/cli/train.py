@@ -10,7 +10,7 @@ from edgefish.core.errors import needs_extra
 
 
 def train(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders of labelled photos.")],
+    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Folders of labelled photos.")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder to write.")],
     model: Annotated[
         str | None,
