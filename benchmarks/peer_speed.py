@@ -31,7 +31,7 @@ def row(name, ours, theirs, higher_is_better):
     """Both are lists of readings that were taken in turns."""
     ratios = [a / b if higher_is_better else b / a for a, b in zip(ours, theirs, strict=True)]
     lead = f"{median(ratios):.1f}x" + f" ({min(ratios):.1f} to {max(ratios):.1f})" * (len(ratios) > 1)
-    return [name, f"{median(ours):.3g}", f"{median(theirs):.3g}", lead]
+    return [name, f"{median(ours):.4g}", f"{median(theirs):.4g}", lead]
 
 
 def training_rows(options, spec):
