@@ -119,11 +119,12 @@ def test_balancing_keeps_the_float_result_and_lowers_the_int8_error(crops, calib
     # The padding's scores are never used. It is flat, so its rounding errors all fall one way, by chance.
     content = (np.concatenate(crops.gate.inputs)[:, None, ::CELL, ::CELL] != PAD_VALUE).any(-1)
 
-    def error(model, calibration):
-        found = [scores(crops, to_int8(model, calibration, name, []), None) for name in ("onnxruntime", "tensorrt")]
-        return np.abs(found - expected).mean(where=content)
+    def error(model, calibration, runtime):
+        return np.abs(scores(crops, to_int8(model, calibration, runtime, []), None) - expected).mean(where=content)
 
-    assert error(balanced.model, balanced.calibrate()) < error(crops.model, calibration)
+    recalibrated = balanced.calibrate()
+    for runtime in ("onnxruntime", "tensorrt"):
+        assert error(balanced.model, recalibrated, runtime) < error(crops.model, calibration, runtime), runtime
 
 
 def rewritten_and_plain(shaped, calibration, monkeypatch, in_both=()):
