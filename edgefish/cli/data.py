@@ -7,12 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from edgefish.cli.output import JsonFlag, command, finish, note, percent, progress, table
+from edgefish.cli.output import DataArgument, JsonFlag, command, finish, note, percent, progress, table
 from edgefish.core.errors import InputError
 
 app = typer.Typer(help="Check, convert and gather labelled photos.", no_args_is_help=True, rich_markup_mode=None)
 
-DataArgument = Annotated[list[Path], typer.Argument(metavar="DATA", help="Folders of labelled photos.")]
 BodyOption = Annotated[str | None, typer.Option(metavar="NAME|none", help="The class of whole bodies. Default: fish.")]
 
 

@@ -6,7 +6,18 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from edgefish.cli.output import BackendOption, JsonFlag, ModelArgument, command, finish, note, percent, progress, table
+from edgefish.cli.output import (
+    BackendOption,
+    DataArgument,
+    JsonFlag,
+    ModelArgument,
+    command,
+    finish,
+    note,
+    percent,
+    progress,
+    table,
+)
 from edgefish.core.errors import needs_extra
 
 SplitOption = Annotated[Literal["test", "val", "all"], typer.Option(help="The pictures to score.")]
@@ -14,7 +25,7 @@ SplitOption = Annotated[Literal["test", "val", "all"], typer.Option(help="The pi
 
 def evaluate(
     model: ModelArgument,
-    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Folders of labelled photos.")],
+    data: DataArgument,
     split: SplitOption = "test",
     healthy: Annotated[list[Path] | None, typer.Option(metavar="DIR", help="Photos with no lesions.")] = None,
     split_by: Annotated[

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from edgefish.cli.output import JsonFlag, finish, progress
+from edgefish.cli.output import JsonFlag, PhotosArgument, finish, progress
 from edgefish.core.errors import InputError, needs_extra
 
 
 def explain(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A segmenter's run folder.")],
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Photos, or folders of them.")],
+    paths: PhotosArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the figures.")],
     as_json: JsonFlag = False,
 ) -> None:

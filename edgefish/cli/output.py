@@ -6,12 +6,15 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A .edgefish file, a run folder, or starter.")]
+DataArgument = Annotated[list[Path], typer.Argument(metavar="DATA", help="Folders of labelled photos.")]
+PhotosArgument = Annotated[list[Path], typer.Argument(metavar="PATH", help="Photos, or folders of them.")]
 BackendOption = Annotated[str, typer.Option(help="auto, tensorrt or onnxruntime; for a run folder auto, cuda or cpu.")]
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace what --out already holds.")]
 

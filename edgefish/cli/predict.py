@@ -5,13 +5,23 @@ from typing import Annotated
 
 import typer
 
-from edgefish.cli.output import BackendOption, JsonFlag, ModelArgument, OverwriteFlag, command, finish, note, progress
+from edgefish.cli.output import (
+    BackendOption,
+    JsonFlag,
+    ModelArgument,
+    OverwriteFlag,
+    PhotosArgument,
+    command,
+    finish,
+    note,
+    progress,
+)
 from edgefish.core.errors import InputError
 
 
 def predict(
     model: ModelArgument,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Photos, or folders of them.")],
+    paths: PhotosArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for masks/ and predictions.csv.")],
     labelme: Annotated[bool, typer.Option("--labelme", help="Also write pre-labels to correct in Labelme.")] = False,
     overlays: Annotated[bool, typer.Option("--overlays", help="Also draw each mask on its photo.")] = False,

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from edgefish.cli.output import JsonFlag, OverwriteFlag, command, finish, note, percent, progress
+from edgefish.cli.output import DataArgument, JsonFlag, OverwriteFlag, command, finish, note, percent, progress
 from edgefish.core.errors import needs_extra
 
 
 def train(
-    data: Annotated[list[Path], typer.Argument(metavar="DATA", help="Folders of labelled photos.")],
+    data: DataArgument,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder to write.")],
     model: Annotated[
         str | None,
