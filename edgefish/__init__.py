@@ -21,9 +21,9 @@ def load(model: str | os.PathLike[str], backend: str = "auto") -> Model:
 
     path = model_path(model)
     if path.is_dir():
-        from edgefish.core.errors import needs_extra
+        from edgefish.core.torch_import import importing_torch
 
-        with needs_extra("train", f"{path} is a run folder, which"):
+        with importing_torch(f"{path} is a run folder, which"):
             from edgefish.train.backend import open_run
         return open_run(path, backend)
 

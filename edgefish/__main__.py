@@ -1,4 +1,29 @@
-from edgefish.cli.main import main
+"""The command as a process."""
+
+import atexit
+import os
+import sys
+
+
+def launch() -> None:
+    status: list[int] = []
+    atexit.register(_skip_teardown, status)  # registered first, it runs after every library's own clean-up
+    from edgefish.cli.main import main
+
+    try:
+        main()
+    except SystemExit as stop:
+        status += [stop.code] if isinstance(stop.code, int) else []
+        raise
+
+
+def _skip_teardown(status: list[int]) -> None:
+    """Python would take two seconds to free PyTorch's objects one by one."""
+    if status and "torch" in sys.modules:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status[0])
+
 
 if __name__ == "__main__":
-    main()
+    launch()

@@ -8,6 +8,7 @@ import typer
 
 from edgefish.cli.output import BackendOption, JsonFlag, command, finish, percent, progress, table
 from edgefish.core.errors import InputError, needs_extra
+from edgefish.core.torch_import import importing_torch
 
 LEVELS = "p50", "p95", "p99"
 STAGES = "decode", "scale", "copy", "infer", "measure", "track", "inspect", "store"
@@ -48,8 +49,9 @@ def bench(
     if path.is_file() or path.suffix == ".edgefish":
         result = bench_targets.of_file(path, size, backend, threads, seconds)
     else:
-        with needs_extra("train", f"{model} is not a .edgefish file. Measuring a variant or a run folder"):
-            result = bench_targets.of_network(model, size, backend, threads, seconds)
+        with importing_torch(f"{model} is not a .edgefish file. Measuring a variant or a run folder"):
+            from edgefish.cli.bench_network import of_network
+        result = of_network(model, size, backend, threads, seconds)
     lines, sensors = list(_network_lines(model, result)), Sensors(gpu=result["device"] != cpu_name())
     if video:
         result["video"] = bench_targets.of_loop(path, video, backend, threads, sensors)

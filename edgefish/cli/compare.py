@@ -7,7 +7,8 @@ import typer
 
 from edgefish.cli.evaluate import SplitOption
 from edgefish.cli.output import JsonFlag, finish, note, percent, progress, table
-from edgefish.core.errors import InputError, needs_extra
+from edgefish.core.errors import InputError
+from edgefish.core.torch_import import importing_torch
 
 AGAINST = "--against"
 # The parser gives an option one value, so --against stays among the runs and divides them.
@@ -26,7 +27,7 @@ def compare(
     ours, others = words[:first_other], [word for word in words[first_other:] if word != AGAINST]
     if not ours or (AGAINST in words and not others):
         raise InputError(f"Give at least one run before {AGAINST} and one after it.")
-    with needs_extra("train", "compare"):
+    with importing_torch("compare"):
         from edgefish.bench import comparison
         from edgefish.data.scoring import class_probabilities, held_out, pixel_counts
         from edgefish.train.backend import open_run

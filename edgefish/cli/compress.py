@@ -8,7 +8,8 @@ import typer
 
 from edgefish.cli.output import JsonFlag, OverwriteFlag, finish, note, percent, progress, table
 from edgefish.cli.train import eval_command
-from edgefish.core.errors import InputError, needs_extra
+from edgefish.core.errors import InputError
+from edgefish.core.torch_import import importing_torch
 
 RECOVERY_SHARE, RECOVERY_RATE = 0.125, 0.03  # of the parent's epochs and learning rate
 
@@ -25,7 +26,7 @@ def compress(
     as_json: JsonFlag = False,
 ) -> None:
     """Prune and factorise the paper's network to a budget of FLOPs. The original then teaches it."""
-    with needs_extra("train", "Compression"):
+    with importing_torch("Compression"):
         from edgefish.train import session
         from edgefish.train.run_folder import RunFolder
 

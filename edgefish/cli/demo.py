@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from edgefish.cli.output import JsonFlag, OverwriteFlag, command, finish, note, percent, progress
-from edgefish.core.errors import InputError, needs_extra
+from edgefish.core.errors import InputError
+from edgefish.core.torch_import import importing_torch
 
 FRAMES, EPOCHS, CLIP_SECONDS = 280, 30, 30
 TRAINING_SEED, CLIP_SEED = 1, 2
@@ -36,7 +37,7 @@ def demo(
     photos, run, clip, results, model = (out / name for name in ("photos", "run", "clip.mp4", "tank", "tank.edgefish"))
     if model.exists() and not overwrite:
         raise InputError(f"{out} already holds a demo. Add --overwrite, or choose another --out.")
-    with needs_extra("train", "The demo"):
+    with importing_torch("The demo"):
         from edgefish.export.config import ExportConfig
         from edgefish.export.exporter import export
         from edgefish.train.session import train

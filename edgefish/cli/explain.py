@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from edgefish.cli.output import JsonFlag, PhotosArgument, finish, progress
-from edgefish.core.errors import InputError, needs_extra
+from edgefish.core.errors import InputError
+from edgefish.core.torch_import import importing_torch
 
 
 def explain(
@@ -20,7 +21,7 @@ def explain(
     from edgefish.core.photos import photo_size, read_photo
     from edgefish.data.predictions import named_photos
 
-    with needs_extra("train", "explain"):
+    with importing_torch("explain"):
         from edgefish.train.activations import explanation
         from edgefish.train.plots import draw_panels
         from edgefish.train.run_folder import RunFolder

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from edgefish.cli.output import JsonFlag, OverwriteFlag, command, finish, note, percent, table
-from edgefish.core.errors import InputError, needs_extra
+from edgefish.core.errors import InputError
+from edgefish.core.torch_import import importing_torch
 
 
 def export(
@@ -36,7 +37,7 @@ def export(
         raise InputError(f"{out} is a folder. Give --out a file name, such as {out / 'model.edgefish'}.")
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists. Add --overwrite, or choose another --out.")
-    with needs_extra("train", "Export"):
+    with importing_torch("Export"):
         from edgefish.bench.precisions import graph_speeds
         from edgefish.export import exporter
         from edgefish.train.run_folder import RunFolder

@@ -49,8 +49,9 @@ def predict(
         flagged = sum(row["flagged"] for row in outcome.rows) if segments and loaded.spec.classes.diseases else None
         folders = {"masks": segments, "overlays": overlays, "confidence": confidence, "labelme": labelme}
         written = [*(out / name for name, wanted in folders.items() if wanted), out / TABLE]
+        counted = f"{len(outcome.rows)} photo{'s' * (len(outcome.rows) > 1)}"
         lines = [
-            f"{len(outcome.rows)} photos{f', {flagged} with lesions' if flagged is not None else ''} ({used.name}).",
+            f"{counted}{f', {flagged} with lesions' if flagged is not None else ''} ({used.name}).",
             *filter(None, [loaded.caution]),
             *[f"Left {outcome.kept_labels} existing Labelme files as they were."] * bool(outcome.kept_labels),
             *(f"Wrote {path}" for path in written),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from edgefish.cli.output import DataArgument, JsonFlag, OverwriteFlag, command, finish, note, percent, progress
-from edgefish.core.errors import needs_extra
+from edgefish.core.torch_import import importing_torch
 
 
 def train(
@@ -38,7 +38,7 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Train a model on labelled photos."""
-    with needs_extra("train", "Training"):
+    with importing_torch("Training"):
         from edgefish.core.files import chosen_settings
         from edgefish.core.model_file import model_path
         from edgefish.train import session

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from edgefish.core.errors import EdgefishError
+from edgefish.core.torch_import import importing_torch
 
 Work = Callable[[Connection, ctypes.Array], None]  # answers each request on the pipe, with the shared memory
 
@@ -66,7 +67,8 @@ def _serve(pipe: Connection, memory: ctypes.Array) -> None:
         message = pipe.recv()
     except (EOFError, OSError):  # the first process was killed
         return
-    work = pickle.loads(message)
+    with importing_torch("Training"):
+        work = pickle.loads(message)
     del message  # it may hold a large teacher
     with suppress(EOFError, ConnectionError):
         try:

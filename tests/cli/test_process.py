@@ -1,0 +1,41 @@
+import gc
+import subprocess
+import sys
+
+import pytest
+
+from edgefish.core.errors import InputError
+from edgefish.core.torch_import import importing_torch
+
+WITH_TORCH_LOADED = """
+import atexit, sys
+from edgefish.__main__ import launch
+from edgefish.cli import main
+
+class Lasting:
+    def __del__(self):
+        print("torn down")
+
+def command():
+    sys.modules["torch"] = Lasting()
+    atexit.register(print, "cleaned up")
+    print("buffered", end=" ")
+    sys.exit(2)
+
+main.main = command
+launch()
+"""
+
+
+def test_the_quick_exit_keeps_the_status_the_output_and_the_libraries_clean_up(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    done = subprocess.run([sys.executable, "-c", WITH_TORCH_LOADED], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "buffered cleaned up\n")
+
+
+def test_garbage_is_collected_again_even_if_the_import_fails(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    with pytest.raises(InputError, match=r"\[train\]"), importing_torch("Training"):
+        assert not gc.isenabled()
+        raise ModuleNotFoundError(name="torch")
+    assert gc.isenabled() and not gc.get_freeze_count()
