@@ -1,5 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+# Only what is imported gets compiled, and only once. Compiling everything would add a minute to the install.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 
@@ -10,7 +12,7 @@ demo: .venv/has-train
 # Two test processes share the cores, so PyTorch takes one thread, and where a test asks for more the idle ones sleep.
 test: .venv/has-dev
 	-.ci/install-servers
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -20,5 +22,5 @@ lint: .venv/has-dev
 
 .venv/has-%: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
 	touch $@

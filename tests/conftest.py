@@ -1,7 +1,7 @@
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 from edgefish.core.geometry import Size
 from edgefish.data.synthetic import write_training_set
@@ -26,13 +26,20 @@ cgle_blocks = [1, 2]
 """
 
 
+def pytest_collection_modifyitems(items):
+    """While one process trains `tank_run` for the longest file, the other has files that do not wait for it."""
+    waiting = {item.path for item in items if "tank_run" in item.fixturenames}
+    items.sort(key=lambda item: (item.path.name != "test_runs.py", item.path in waiting))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """edgefish's caches start empty. Downloaded weights stay where they are."""
-    from huggingface_hub import constants
-
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HF_HOME", constants.HF_HOME)
+        with suppress(ModuleNotFoundError):  # a device has no training extra
+            from huggingface_hub import constants
+
+            patch.setenv("HF_HOME", constants.HF_HOME)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
 
@@ -47,6 +54,8 @@ def shared():
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory, worker_id):
     """The first test process to ask for a path makes it, and the others wait for that."""
+    from filelock import FileLock
+
     own = tmp_path_factory.getbasetemp()
     root = own if worker_id == "master" else own.parent
 

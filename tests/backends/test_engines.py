@@ -24,9 +24,9 @@ ONLY_FOR_RTX = {"ComputeCapability", "num_compute_capabilities", "set_compute_ca
 ONLY_FOR_RTX |= {"DynamicShapesKernelSpecializationStrategy", "create_runtime_config"}
 
 
-@pytest.mark.parametrize("run", ["tank_run", "paper_run"])
-def test_real_rtx_4060_engines_build_in_int8_and_fp16(run, request, tmp_path):
-    options = "--int8", "--fp16", "--target", "rtx4060", "--size", "320x320", "--max-drop", 5
+@pytest.mark.parametrize(("run", "size"), [("tank_run", "160x160"), ("paper_run", "128x96")])
+def test_real_rtx_4060_engines_build_in_int8_and_fp16(run, size, request, tmp_path):
+    options = "--int8", "--fp16", "--target", "rtx4060", "--size", size, "--max-drop", 5
     succeeds("export", request.getfixturevalue(run), *options, "--out", tmp_path / "m.edgefish")
     file = ModelFile(tmp_path / "m.edgefish")
     int8, fp16, fp32 = file.manifest.graphs_for("frame", "tensorrt")

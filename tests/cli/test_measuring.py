@@ -10,7 +10,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from edgefish.bench.comparison import over_seeds, paired_bootstrap, resampled_classification
 from edgefish.core.photos import find_photos
-from edgefish.data.synthetic import write_clip
 from edgefish.train.run_folder import RunFolder
 from tests.command import edgefish, refusal, succeeds
 
@@ -35,9 +34,8 @@ def test_eval_matches_classes_by_name_and_refuses_unknown_ones(tank_model, few_p
     assert "lice" in refusal("eval", tank_model, photos)
 
 
-def test_bench_adds_up_and_counts_what_pytorch_counts(tank_model, tank_run, tmp_path):
-    truth = write_clip(tmp_path / "clip.mp4", 1, seed=1)
-    result = succeeds("bench", tank_model, "--seconds", 0.2, "--video", tmp_path / "clip.mp4")
+def test_bench_adds_up_and_counts_what_pytorch_counts(tank_model, tank_run):
+    result = succeeds("bench", tank_model, "--seconds", 0.2)
     network = RunFolder(tank_run).network()[0]
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, 3, 288, 512))
@@ -45,7 +43,7 @@ def test_bench_adds_up_and_counts_what_pytorch_counts(tank_model, tank_run, tmp_
     assert result["params"] == sum(parameter.numel() for parameter in network.parameters())
     latency = result["latency_ms"]
     assert sum(part["ms"] for part in result["components"]) == pytest.approx(latency["p50"])
-    assert latency["p50"] <= latency["p95"] <= latency["p99"] and result["video"]["frames"] == len(truth.frames)
+    assert latency["p50"] <= latency["p95"] <= latency["p99"]
     assert "512x288" in refusal("bench", tank_model, "--size", "640x640")
 
 

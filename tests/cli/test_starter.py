@@ -58,5 +58,6 @@ def test_fifty_photos_with_only_lesions_outlined_keep_it_finding_and_tracking_fi
     assert tuned.spec.classes.names == ("background", "fish", "sore")
     before, after = (succeeds("eval", model, frames, "--split", "all") for model in ("starter", tmp_path / "run"))
     assert after["body_iou"] > 0.75 * before["body_iou"] > 0.35
-    clip = shared / "videos/aquarium.mp4"
-    assert succeeds("run", tmp_path / "run", clip, "--out", tmp_path / "tank")["passages"] >= 20
+    camera = f"name = 'a'\ntank = 'A'\nsource = '{shared / 'videos/aquarium.mp4'}'\nfps = 10"
+    (tmp_path / "site.toml").write_text(f"model = 'run'\nout = 'tank'\n[[cameras]]\n{camera}")
+    assert succeeds("run", "--config", tmp_path / "site.toml")["passages"] >= 20

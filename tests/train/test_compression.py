@@ -20,7 +20,13 @@ PICTURES = list(np.random.default_rng(0).integers(0, 256, (4, 64, 64, 3), np.uin
 
 
 @pytest.fixture
-def network():
+def network(settled):
+    torch.manual_seed(0)
+    return copy.deepcopy(settled)
+
+
+@pytest.fixture(scope="module")
+def settled():
     torch.manual_seed(0)
     dimensions = Dimensions((1, 1, 1), width=32, depth=3, heads=4, hidden=64, cgle_blocks=(1,))
     network = TransUNet(ClassScheme(body="fish", diseases=("a", "b")), Size(64, 64), True, True, dimensions, dropout=0)
