@@ -4,6 +4,7 @@ import shutil
 import threading
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -117,6 +118,24 @@ def test_of_the_same_video_in_two_containers_the_later_run_counts(pictures, name
         run_files(stand_in(), [film(Path(name), pictures[:29])], Path("out"))
     with open_history([Path("out")]) as history:
         assert [source.location for source in history.sources] == [names[1]]
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+@pytest.mark.parametrize("names", [("a.ts", "b.mp4"), ("a.mp4", "b.ts")])
+def test_a_remuxed_video_counts_once_and_another_still_counts(pictures, codec, names):
+    for name, part in (names[0], pictures[:24]), (f"other-{names[0]}", pictures[16:]):
+        with av.open(name, "w") as file:
+            stream = file.add_stream(codec, 25, {"preset": "ultrafast", "qp": "10"}, width=480, height=270)
+            for frame in (*(av.VideoFrame.from_ndarray(rgb) for rgb in part), None):
+                file.mux(stream.encode(frame))
+    with av.open(names[0]) as source, av.open(names[1], "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            packet.stream = stream
+            target.mux(packet)
+    run_files(stand_in(), [Path(name) for name in (*names, f"other-{names[0]}")], Path("out"))
+    with open_history([Path("out")]) as history:
+        assert [source.frames for source in history.sources] == [24, 24]
 
 
 def test_a_longer_file_wins_at_any_frame_rate(pictures):

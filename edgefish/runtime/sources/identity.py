@@ -25,12 +25,32 @@ def fingerprint(path: Path) -> str:
     return digest.hexdigest()[:32]
 
 
+def coded_picture(packet: av.Packet) -> bytes:
+    """What is the same in every container. Each frames the units of H.264 and H.265 its own way, and adds others."""
+    data, codec = bytes(packet), packet.stream.codec_context
+    if codec.name not in ("h264", "hevc"):
+        return data
+    header, h264 = codec.extradata or b"", codec.name == "h264"
+    place = 4 if h264 else 21  # of the size of a unit's length, in ISO 14496-15's header
+    prefixed = header[:1] == b"\1" and len(header) > place
+    units = _prefixed_units(data, (header[place] & 3) + 1) if prefixed else data.split(b"\0\0\1")
+    slices = (unit for unit in units if unit and (1 <= unit[0] & 31 <= 5 if h264 else unit[0] < 64))
+    return b"".join(unit.rstrip(b"\0") for unit in slices) or data
+
+
+def _prefixed_units(data: bytes, width: int) -> Iterator[bytes]:
+    end = 0
+    while (start := end + width) < len(data):
+        end = start + int.from_bytes(data[end:start], "big")
+        yield data[start:end]
+
+
 def opening(video: Video) -> str:
     """What stays the same while a recorder adds to a file, and rewrites its header."""
     digest, length = hashlib.sha256(), 0
     for packet in video.packets():
-        digest.update(bytes(packet))
-        if (length := length + packet.size) >= BEGINNING:
+        digest.update(picture := coded_picture(packet))
+        if (length := length + len(picture)) >= BEGINNING:
             return f"{digest.hexdigest()[:16]}-"
     return ""
 
@@ -46,5 +66,5 @@ class Trail:
         for count, packet in enumerate(packets):
             if count >= due:  # the last packet is in none of them, since it may be half written
                 self.checksums, due = f"{self.checksums}{checksum:08x}", count * TRAIL_STEP
-            checksum = zlib.crc32(packet, checksum)
+            checksum = zlib.crc32(coded_picture(packet), checksum)
             yield packet
