@@ -53,21 +53,27 @@ class Model:
 
     def predict(self, rgb: np.ndarray, size: Size | None = None) -> Prediction:
         """Segment a uint8 HxWx3 RGB picture. If it is a reduced copy, `size` is the original's size."""
-        fit, (maps, disease) = self._infer(rgb, size, "segment")
-        return Prediction(self.spec, fit, maps[0], disease[0])
+
+        def seen_as(shape: Shape | None) -> Prediction:
+            fit, (maps, disease) = self._infer(rgb, size, "segment", shape)
+            return Prediction(self.spec, fit, maps[0], disease[0])
+
+        first = seen_as(None)
+        # On the frame shape, a close-up's fish is larger than any in training, and its scales pass for lesions.
+        return seen_as("photo") if first.fit.canvas != self.spec.photo_size and first.is_close_up else first
 
     def classify(self, rgb: np.ndarray) -> dict[str, float]:
         """A classifier's probability for each class, in the order of its classes."""
         logits = self._infer(rgb, None, "classify")[1].disease.ravel()
         return dict(zip(self.spec.classes.diseases, softmax(finite(logits)).tolist(), strict=True))
 
-    def _infer(self, rgb: np.ndarray, size: Size | None, task: str) -> tuple[Fit, Scores]:
+    def _infer(self, rgb: np.ndarray, size: Size | None, task: str, shape: Shape | None = None) -> tuple[Fit, Scores]:
         self.require(task)
         if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.shape[2:] == (3,) and rgb.size):
             given = f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
             raise InputError(f"A picture is a uint8 RGB array of shape HxWx3, but this is {given}.")
         size = size or Size.of(rgb)
-        shape = self.spec.shape_for(size)
+        shape = shape or self.spec.shape_for(size)
         fit = self.spec.fit(size, shape)
         picture = fit.place(rgb)
         with self._lock:

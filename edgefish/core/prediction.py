@@ -7,10 +7,12 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from edgefish.core.backend import BODY, LESION
+from edgefish.core.backend import BODY, BORDER, LESION
 from edgefish.core.errors import EdgefishError
 from edgefish.core.geometry import Fit, Size, resize, resize_labels
 from edgefish.core.spec import ModelSpec
+
+CLOSE_UP = 0.1  # of the picture, for one fish. In tank frames the largest covers up to 0.05
 
 
 class NonFiniteScores(EdgefishError):
@@ -70,6 +72,13 @@ class Prediction:
         """The same scores, with lesion wherever its probability is above `threshold`."""
         spec = self.spec.model_copy(update={"lesion_threshold": threshold})
         return Prediction(spec, self.fit, self._padded_maps, self._disease_logits)
+
+    @property
+    def is_close_up(self) -> bool:
+        """Without their rims, the fish of a school do not pass for one large one."""
+        cores = ((self.maps[BODY] > 0) & (self.maps[BORDER] < 0)).view(np.uint8)
+        areas = cv2.connectedComponentsWithStats(cores, connectivity=4)[2][1:, cv2.CC_STAT_AREA]
+        return bool(self.spec.classes.body and areas.max(initial=0) >= CLOSE_UP * cores.size)
 
     @cached_property
     def mask(self) -> np.ndarray:

@@ -51,7 +51,7 @@ class ModelSpec(BaseModel):
         """A still picture takes the frame shape if that both pads it less and keeps more of its detail."""
         photo, frame = Fit(picture, self.photo_size), Fit(picture, self.frame_size)
         pads_less = frame.content.area / frame.canvas.area > photo.content.area / photo.canvas.area
-        return "frame" if pads_less and frame.scale > photo.scale else "photo"
+        return "frame" if pads_less and min(frame.scale, 1) > photo.scale else "photo"
 
     def fit(self, picture: Size, shape: Shape | None = None) -> Fit:
         return Fit(picture, self.size(shape or self.shape_for(picture)))

@@ -8,7 +8,7 @@ from itertools import combinations
 import cv2
 import numpy as np
 
-from edgefish.core.classes import BACKGROUND, IGNORE, ClassScheme
+from edgefish.core.classes import BACKGROUND, IGNORE, UNCERTAIN, ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Fit, Size
 from edgefish.data.source import BACKGROUND_NAME, IGNORE_NAME, Entry, Problem, class_name, is_healthy, some
@@ -52,10 +52,14 @@ def choose_classes(
                 f"The data has {len(diseases)} classes, and at most 253 fit. Merge some: {some(diseases)}."
             )
     ids = {class_name(name): index for index, name in enumerate(classes.names)}
-    if unknown := sorted(set(used) - bodies - set(ids)):
+    unknown = sorted(set(used) - bodies - set(ids))
+    if unknown and UNCERTAIN in classes.diseases:
+        ids |= dict.fromkeys(unknown, classes.names.index(UNCERTAIN))
+        notes.append(f"Outlines named {some(unknown)} count as '{UNCERTAIN}', so the scores by disease say little.")
+    elif unknown:
         raise InputError(
             f"{used[unknown[0]]}: the model has no class {some([repr(name) for name in unknown], 10)}. "
-            f"Rename the labels to its classes ({', '.join(classes.names[1:])}), or train a new model."
+            f"Rename the labels to its classes ({', '.join(map(repr, classes.names[1:]))}), or train a new model."
         )
     ids = dict.fromkeys(bodies if classes.body else (), BODY) | ids
     return classes, ids | {BACKGROUND_NAME: BACKGROUND, IGNORE_NAME: IGNORE}, notes

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import edgefish
 from edgefish.core.classes import UNCERTAIN
+from edgefish.core.geometry import Size, resize
 from edgefish.core.model_file import ModelFile, model_path
+from edgefish.core.photos import find_photos, read_photo
 from edgefish.data.synthetic import write_clip
 from tests import command
 from tests.command import succeeds
@@ -61,3 +63,18 @@ def test_fifty_photos_with_only_lesions_outlined_keep_it_finding_and_tracking_fi
     camera = f"name = 'a'\ntank = 'A'\nsource = '{shared / 'videos/aquarium.mp4'}'\nfps = 10"
     (tmp_path / "site.toml").write_text(f"model = 'run'\nout = 'tank'\n[[cameras]]\n{camera}")
     assert succeeds("run", "--config", tmp_path / "site.toml")["passages"] >= 20
+
+
+def test_a_wide_close_up_takes_the_photo_shape_and_a_tank_frame_does_not(shared):
+    model, canvases = edgefish.load("starter"), {}
+    for folder in ("fish-lesions/val", "tank-frames"):
+        photos = (resize(read_photo(path), Size(640, 360)) for path in find_photos(shared / folder))
+        canvases[folder] = [model.predict(rgb).fit.canvas for rgb in photos]
+    assert set(canvases["tank-frames"]) == {model.spec.frame_size}
+    assert canvases["fish-lesions/val"].count(model.spec.photo_size) >= 30
+
+
+def test_it_can_be_scored_on_a_farms_own_names(few_photos, tmp_path):
+    result = command.edgefish("eval", "starter", few_photos, "--json")
+    assert "count as 'lesion, type uncertain'" in result.err
+    assert json.loads(result.out)["per_class"]["lesion, type uncertain"]["pixels"] > 0

@@ -34,6 +34,7 @@ def test_only_wide_pictures_take_the_frame_shape():
     spec = ModelSpec(variant="edge", classes=classes, photo_size=(224, 224), frame_size=(512, 288))
     sizes = Size(1920, 1080), Size(3000, 3000), Size(1080, 1920)
     assert [spec.shape_for(size) for size in sizes] == ["frame", "photo", "photo"]
+    assert spec.shape_for(Size(224, 110)) == "photo"  # it has no more detail to keep
     assert spec.model_copy(update={"photo_size": Size(1024, 768)}).shape_for(sizes[0]) == "photo"
 
 

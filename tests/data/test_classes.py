@@ -88,7 +88,7 @@ def test_a_body_class_that_no_data_has_is_refused(tmp_path):
 def test_a_models_classes_are_matched_by_name(tmp_path):
     labelme(tmp_path / "a.jpg", ULCER, FISH)
     assert areas(tmp_path, classes=ClassScheme(body="fish", diseases=("rot", "Ulcer"))) == {"fish": 1100, "Ulcer": 100}
-    with pytest.raises(InputError, match=r"a\.json: the model has no class 'ulcer'.*fish, rot"):
+    with pytest.raises(InputError, match=r"a\.json: the model has no class 'ulcer'.*'fish', 'rot'"):
         load_dataset([tmp_path], classes=ClassScheme(body="fish", diseases=("rot",)))
 
 
