@@ -16,12 +16,12 @@ from statistics import median
 
 import numpy as np
 
+from edgefish.core.outputs import STORE_NAME
 from edgefish.core.prediction import Measurement
 from edgefish.core.records import Coverage, Evidence, FrameRecord, Passage, SourceOpened
 from edgefish.data.synthetic import CLASSES, Tank
 from edgefish.monitor.settings import MonitorSettings
 from edgefish.monitor.sinks import open_monitor
-from edgefish.monitor.store import STORE_NAME
 
 TARGET_SECONDS = 5  # for a million passages
 START, STRETCH, STRETCHES = 1767564000.0, 300, 12 * 7 * 288

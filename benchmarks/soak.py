@@ -24,8 +24,8 @@ import psutil
 
 from edgefish.core.geometry import Size
 from edgefish.core.machine import cpu_name
+from edgefish.core.outputs import STORE_NAME
 from edgefish.data.synthetic import Tank
-from edgefish.monitor.store import STORE_NAME
 from tests.loop.servers import PASSWORD, RtspServer, wait_until
 
 CAMERAS = ("north", "south", "east", "west")

@@ -32,7 +32,8 @@ def predict(
 ) -> None:
     """Find and measure the lesions in photos."""
     import edgefish
-    from edgefish.data.predictions import TABLE, Extras, check_nothing_is_lost, named_photos, predict_photos
+    from edgefish.core.outputs import PREDICTIONS_TABLE
+    from edgefish.data.predictions import Extras, check_nothing_is_lost, named_photos, predict_photos
 
     photos = named_photos(paths, out)
     if not overwrite:
@@ -48,7 +49,7 @@ def predict(
         used, segments = loaded.backend_in_use(), loaded.spec.task == "segment"
         flagged = sum(row["flagged"] for row in outcome.rows) if segments and loaded.spec.classes.diseases else None
         folders = {"masks": segments, "overlays": overlays, "confidence": confidence, "labelme": labelme}
-        written = [*(out / name for name, wanted in folders.items() if wanted), out / TABLE]
+        written = [*(out / name for name, wanted in folders.items() if wanted), out / PREDICTIONS_TABLE]
         counted = f"{len(outcome.rows)} photo{'s' * (len(outcome.rows) > 1)}"
         lines = [
             f"{counted}{f', {flagged} with lesions' if flagged is not None else ''} ({used.name}).",

@@ -62,7 +62,7 @@ def report(
         summary = summarise(history, first, last)
         page = write_page(page_path(out, folders[0], summary), summary, by.value, overwrite)
         span = days_span(first, last, history.settings)
-        tables = export_tables(export, table_format.value, history, summary, span) if export else []
+        tables = export_tables(export, table_format.value, history, summary, span, overwrite) if export else []
 
     tanks = [tank.as_json() for tank in summary.tanks]
     rows = [

@@ -36,7 +36,7 @@ def run(
     from dataclasses import asdict
 
     import edgefish
-    from edgefish.cli.site import Site, read_site, run_site
+    from edgefish.cli.site import Site, read_site, run_site, shared_tanks
     from edgefish.core.errors import EdgefishError, InputError
     from edgefish.runtime.sources import cameras_for, open_sources
 
@@ -57,6 +57,8 @@ def run(
         )
     opened = open_sources(site.cameras, config.parent, site.out) if config and not sources else None
     opened = opened or open_sources(cameras_for(sources or [], tank), out=site.out)
+    for message in shared_tanks(opened, site.out) if sources and not tank else ():
+        note(message)
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("edgefish").setLevel(logging.INFO)

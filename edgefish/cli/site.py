@@ -15,7 +15,9 @@ from edgefish.core.errors import InputError
 from edgefish.core.files import read_toml, validated
 from edgefish.core.model import Model
 from edgefish.core.model_file import STARTER
+from edgefish.core.outputs import STORE_NAME
 from edgefish.core.parallel import Progress
+from edgefish.monitor.history import open_history
 from edgefish.monitor.settings import MonitorSettings
 from edgefish.monitor.sinks import open_monitor
 from edgefish.runtime.loop import Loop, Summary
@@ -57,6 +59,18 @@ def read_site(path: Path) -> Site:
     given = {key: getattr(site, key) for key in ("model", "inspector", "out")}
     paths = {key: value for key, value in given.items() if value and (key == "out" or value != Path(STARTER))}
     return site.model_copy(update={key: located(value, path.parent) for key, value in paths.items()})
+
+
+def shared_tanks(sources: Sequence[Source], out: Path) -> Iterator[str]:
+    """A name alone cannot tell `week2/tank` after `week1/tank` from `tank2/monday` after `tank1/monday`."""
+    if not (out / STORE_NAME).is_file():
+        return
+    with open_history([out]) as history:
+        latest = {source.tank: source.location for source in history.sources}
+    for tank, camera in {source.camera.tank: source.camera for source in sources if not source.live}.items():
+        given = located(camera.source.get_secret_value(), Path()).resolve()
+        if tank in latest and not Path(latest[tank]).resolve().is_relative_to(given):
+            yield f"Adding to the tank '{tank}', which holds {latest[tank]}. For another tank, run again with --tank."
 
 
 def run_files(

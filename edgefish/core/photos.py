@@ -4,7 +4,8 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,15 @@ from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.files import atomic_path
 from edgefish.core.geometry import Size
+from edgefish.core.outputs import without_outputs
 
+UNSET_CLOCK_YEAR = 2005  # a camera whose clock was never set gives this year or an earlier one
 MAX_PIXELS = 120_000_000  # above a 108-megapixel phone's
-PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif"})
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
+)
 
-_FORMATS = ("JPEG", "PNG", "HEIF", "BMP", "WEBP", "TIFF")
+_FORMATS = ("JPEG", "PNG", "HEIF", "BMP", "WEBP", "TIFF", "AVIF")
 _LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
 _UPRIGHT = {  # by EXIF orientation; 5 to 8 swap width and height
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -54,6 +59,19 @@ def photo_size(path: Path, *, content: bytes | None = None) -> Size:
         return Size(image.height, image.width) if _orientation(image) >= 5 else Size(*image.size)
 
 
+def time_taken(path: Path) -> float:
+    """By the photo's EXIF, in this computer's time zone if it names none. Otherwise, when the file last changed."""
+    with suppress(InputError, IndexError), open_image(path) as image:
+        tags = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)
+        clock, zone = (str(tags.get(tag)) for tag in (ExifTags.Base.DateTimeOriginal, ExifTags.Base.OffsetTimeOriginal))
+        stated = datetime.strptime(clock[:19], "%Y:%m:%d %H:%M:%S")
+        with suppress(ValueError):
+            stated = stated.replace(tzinfo=datetime.strptime(zone[:6], "%z").tzinfo)
+        if UNSET_CLOCK_YEAR < stated.year <= datetime.now().year + 1:
+            return stated.timestamp()
+    return path.stat().st_mtime
+
+
 def find_files(folder: Path) -> list[Path]:
     """Every file under `folder`, sorted, without hidden files and the folders that operating systems leave."""
     found: list[Path] = []
@@ -72,7 +90,7 @@ def is_photo(path: Path) -> bool:
 
 
 def find_photos(folder: Path) -> list[Path]:
-    return list(filter(is_photo, find_files(folder)))
+    return list(filter(is_photo, without_outputs(find_files(folder))))
 
 
 def write_mask(path: Path, mask: np.ndarray, classes: ClassScheme) -> None:
@@ -95,7 +113,9 @@ def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise InputError(f"{path} is not a JPEG, PNG, HEIC, WebP, BMP or TIFF picture. Replace or remove it.") from None
+        raise InputError(
+            f"{path} is not a JPEG, PNG, HEIC, AVIF, WebP, BMP or TIFF picture. Replace or remove it."
+        ) from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # each decoder has its own
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"{path}: {error.strerror}. Check the path.") from None
@@ -105,7 +125,10 @@ def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image
 def _orientation(image: Image.Image) -> int:
     if image.format == "TIFF":  # Pillow turns these itself
         return 1
-    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)  # PNG's own getexif decodes the pixels
+    try:
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)  # PNG's own decodes the pixels
+    except IndexError:  # Pillow's answer to a tag with no value
+        return 1
     return orientation if orientation in _UPRIGHT else 1
 
 

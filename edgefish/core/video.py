@@ -11,11 +11,12 @@ from av.container import InputContainer
 
 from edgefish.core.errors import InputError
 from edgefish.core.frames import BT709, UNSPECIFIED, Frame
+from edgefish.core.photos import UNSET_CLOCK_YEAR
 
 MAX_PIXELS = 8192 * 4608
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv"}
-    | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg"}
+    | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".dav", ".h264", ".264", ".h265", ".265", ".hevc"}
 )
 TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg draws text files as video
 # Before 19, PyAV fails on metadata that is not UTF-8 unless told otherwise. Python 3.10, as on a Jetson, ends at 17.
@@ -66,7 +67,7 @@ class Video:
         """When recording began, if the file says. A camera whose clock was never set does not count."""
         with suppress(KeyError, ValueError):
             stated = datetime.fromisoformat(self.container.metadata["creation_time"].replace("Z", "+00:00"))
-            return stated.timestamp() if stated.year > 2005 else None
+            return stated.timestamp() if stated.year > UNSET_CLOCK_YEAR else None
         return None
 
     def packets(self) -> Iterator[av.Packet]:

@@ -14,13 +14,13 @@ from edgefish.core.errors import InputError
 from edgefish.core.files import atomic_path
 from edgefish.core.geometry import resize
 from edgefish.core.model import Model
+from edgefish.core.outputs import PREDICTIONS_FOLDERS, PREDICTIONS_TABLE
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.parallel import Progress, in_order
 from edgefish.core.photos import find_photos, photo_size, read_photo, write_mask
+from edgefish.core.video import VIDEO_SUFFIXES
 from edgefish.data.prelabels import write_prelabel
 
-TABLE = "predictions.csv"
-OUTPUT_FOLDERS = ("masks", "overlays", "confidence")
 OVERLAY_SIDE = 1600
 
 
@@ -40,11 +40,13 @@ class Outcome:
 
 def named_photos(paths: Sequence[Path], out: Path) -> dict[str, Path]:
     """The photos by the name of their outputs. An earlier prediction's pictures are not photos."""
-    own = [(out / folder).resolve() for folder in OUTPUT_FOLDERS]
+    own = [(out / folder).resolve() for folder in PREDICTIONS_FOLDERS]  # an interrupted one leaves no table
     photos: dict[Path, Path] = {}
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
+        if path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES:
+            raise InputError(f"{path} is a video. Use `edgefish run` for it.")
         if path.resolve() == out.resolve():
             raise InputError(
                 f"{out} holds the photos, and masks in it would be read as their labels. Choose another --out."
@@ -76,17 +78,20 @@ def mask_name(name: str) -> str:
 
 
 def earlier_rows(out: Path) -> list[dict[str, Any]]:
-    if not (out / TABLE).is_file():
+    if not (out / PREDICTIONS_TABLE).is_file():
         return []
-    with (out / TABLE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        return list(csv.DictReader(file))
+    with (out / PREDICTIONS_TABLE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        return list(csv.DictReader(file, restkey="", restval=""))
 
 
 def check_nothing_is_lost(photos: dict[str, Path], out: Path) -> None:
     """A mask may be replaced only by a new prediction for the same photo. Any other may be someone's labels."""
-    predicted = {(row.get("mask"), row.get("photo")) for row in earlier_rows(out)}
+    rows = earlier_rows(out)
+    if rows and "photo" not in rows[0]:
+        raise InputError(f"{out / PREDICTIONS_TABLE} has no column 'photo'. Choose another --out, or --overwrite.")
+    predicted = {(row.get("mask"), _place(row["photo"])) for row in rows}
     for name, photo in photos.items():
-        if (out / mask_name(name)).exists() and (mask_name(name), cell(str(photo))) not in predicted:
+        if (out / mask_name(name)).exists() and (mask_name(name), _place(str(photo))) not in predicted:
             raise InputError(
                 f"{out / mask_name(name)} is no prediction for {photo}. Choose another --out, or --overwrite."
             )
@@ -130,11 +135,31 @@ def predict_photos(model: Model, photos: dict[str, Path], out: Path, extras: Ext
         progress(len(results), len(photos))
     rows = [result for result in results if isinstance(result, dict)]
     if rows:
-        key = "mask" if "mask" in rows[0] else "photo"
-        redone = {cell(row[key]) for row in rows}
-        others = [row for row in earlier_rows(out) if list(row) == list(rows[0]) and row[key] not in redone]
-        write_csv(out / TABLE, list(rows[0]), (row.values() for row in others + rows))
+        _add_to_table(rows, out)
     return Outcome(rows, [result for result in results if isinstance(result, str)], len(kept_labels))
+
+
+def _add_to_table(rows: list[dict[str, Any]], out: Path) -> None:
+    """Other photos' rows stay, and so do the columns that someone has added."""
+    table = [row for row in earlier_rows(out) if "photo" in row]
+    by_mask = {row.get("mask") or _place(row["photo"]): row for row in table}
+    for row in rows:
+        earlier = by_mask.get(row.get("mask") or _place(row["photo"]))
+        if earlier is None:
+            table.append(row)
+            continue
+        # An old row keeps no figure of another model's, and after --overwrite no note on another photo.
+        same = _place(earlier["photo"]) == _place(row["photo"])
+        notes = {name: value for name, value in earlier.items() if same and not str(name).startswith("p(")}
+        earlier.clear()
+        earlier.update(notes | row)
+    columns = list(dict.fromkeys(name for row in (rows[0], *table) for name in row))
+    write_csv(out / PREDICTIONS_TABLE, columns, ([row.get(name) for name in columns] for row in table))
+
+
+def _place(photo: str) -> Path:
+    """The same for every way to write a photo's path, the table's included."""
+    return Path(photo[1:] if cell(photo[1:]) == photo else photo).resolve()
 
 
 def _save(pixels: np.ndarray, path: Path) -> None:

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
+from edgefish.core.outputs import STORE_NAME
 from edgefish.core.records import Coverage, FrameRecord, Passage, Record, SourceOpened
 from edgefish.monitor.retention import drop_replaced, trim_live, trim_pictures
 from edgefish.monitor.rows import ADD_FRAME, ADD_PASSAGE, ADD_PICTURE, SET_COVERAGE, SET_PROGRESS, SourceRows
 from edgefish.monitor.settings import MonitorSettings, ReportSettings
-from edgefish.monitor.store import STORE_NAME, Statement, open_store, transaction
+from edgefish.monitor.store import Statement, open_store, transaction
 
 log = logging.getLogger(__name__)
 MOST_HELD = 20_000  # statements that wait in memory for a full disk
@@ -34,7 +35,8 @@ class Recorder:
         self.problem: str | None = None  # why the last commit failed
         self.lost = 0  # passages and stretches that could not be held any longer
         self.has_room = True  # for pictures
-        self.read_files = self.watched_live = False
+        self.recordings: set[str] = set()  # the files of this run
+        self.watched_live = False
         self._folder, self._settings = folder, settings
         self._sources: dict[str, SourceRows] = {}
         self._finished: set[str] = set()
@@ -54,7 +56,7 @@ class Recorder:
             if isinstance(record, SourceOpened):
                 self._sources[record.camera] = rows = SourceRows(record)
                 self._waiting.append(rows.opening(self._settings.device))
-                self.read_files |= not rows.live
+                self.recordings.update([record.recording] if record.recording else [])
                 self.watched_live |= rows.live
                 continue
             touched.add(rows := self._sources[record.camera])

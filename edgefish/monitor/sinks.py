@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from edgefish.core.errors import EdgefishError, needs_extra
+from edgefish.core.outputs import STORE_NAME
 from edgefish.core.records import Passage, Record, Viewer
 from edgefish.monitor.alerts import AlertRules
 from edgefish.monitor.doubtful import DoubtfulViews
@@ -13,7 +14,7 @@ from edgefish.monitor.history import open_history
 from edgefish.monitor.recorder import Recorder
 from edgefish.monitor.settings import MonitorSettings
 from edgefish.monitor.status import Status
-from edgefish.monitor.store import STORE_NAME, explained
+from edgefish.monitor.store import explained
 from edgefish.monitor.tables import write_table
 from edgefish.monitor.watchdog import notify
 
@@ -86,7 +87,7 @@ class Monitor:
                 raise self._failure
             self.flush(last=True)
             notify("STOPPING=1")
-            if self._recorder.read_files:
+            if self._recorder.recordings:
                 self._write_tables()
             if self._doubtful.saved:
                 self.written.append(self._doubtful.folder)
@@ -101,8 +102,10 @@ class Monitor:
     def _write_tables(self) -> None:
         with open_history([self._out]) as history:
             files = [source for source in history.sources if source.recording]
-            for name in ("frames.csv", "passages.csv"):
-                self.written.append(write_table(self._out / name, files, history.settings.zone))
+            # All earlier frames would make each day's clip take longer than the last.
+            new = [source for source in files if source.recording in self._recorder.recordings]
+            for name, sources in ("frames.csv", new), ("passages.csv", files):
+                self.written.append(write_table(self._out / name, sources, history.settings.zone))
 
     def _start_server(self, settings: MonitorSettings, parts: ExitStack) -> None:
         with needs_extra("serve", "--serve"):

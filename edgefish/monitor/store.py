@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 from edgefish.core.errors import EdgefishError, InputError
 from edgefish.core.files import atomic_path
+from edgefish.core.outputs import STORE_NAME
 
-STORE_NAME = "edgefish.db"
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"EFSH", "big")
 

@@ -17,6 +17,7 @@ from edgefish.runtime.sources.files import VideoFile
 from edgefish.runtime.tracking import Track
 
 LARGEST = Size(960, 960)
+PARTIAL = "-partial"
 WHITE = (255, 255, 255)
 
 
@@ -44,7 +45,11 @@ class OverlayVideos(ExitStack):
         self._sources = {source.camera.name: source for source in sources if isinstance(source, VideoFile)}
         self._folder = folder
         self._writers: dict[str, tuple[VideoWriter, ExitStack]] = {}
-        self.written: list[Path] = []
+        self._paths: dict[str, Path] = {}
+
+    @property
+    def written(self) -> list[Path]:
+        return list(self._paths.values())
 
     def wants(self, camera: str) -> bool:
         return camera in self._sources
@@ -54,12 +59,16 @@ class OverlayVideos(ExitStack):
         if camera not in self._writers:
             stem = re.sub(r"[^\w-]+", "_", camera)[:50]
             # Two cameras' clips often share a name, and one must not replace the other's overlay.
-            self.written.append(self._folder / f"overlay-{stem}-{str(source.recording)[-6:]}.mp4")
+            self._paths[camera] = self._folder / f"overlay-{stem}-{str(source.recording)[-6:]}{PARTIAL}.mp4"
             file = self.enter_context(ExitStack())
-            scratch = file.enter_context(atomic_path(self.written[-1], durable=False))
+            scratch = file.enter_context(atomic_path(self._paths[camera], durable=False))
             self._writers[camera] = file.enter_context(VideoWriter(scratch, max(1, round(source.fps)))), file
         self._writers[camera][0].write(overlay, position)
 
-    def finish(self, camera: str) -> None:
+    def finish(self, camera: str, whole: bool) -> None:
+        """A run that was stopped leaves an earlier, whole video as it is."""
         if camera in self._writers:
             self._writers.pop(camera)[1].close()
+            if whole:
+                path = self._paths[camera]
+                self._paths[camera] = path.replace(path.with_stem(path.stem.removesuffix(PARTIAL)))

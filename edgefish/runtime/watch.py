@@ -90,7 +90,7 @@ class Watch:
             self._inspector.submit(SourceClosed(self._name, now, ended and self.source.complete))
             for viewer in self._viewers:
                 if isinstance(viewer, OverlayVideos):
-                    viewer.finish(self._name)
+                    viewer.finish(self._name, ended)
         self.closed, self._screened = True, ("offline", None, [])
 
     def _use(self, item: Item) -> None:

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from edgefish.core.photos import find_photos
+from edgefish.data.readers.folder import Folder
 from tests.command import edgefish, refusal, succeeds
 
 
@@ -71,3 +72,31 @@ def test_bad_paths_are_refused(tank_model, photo, tmp_path):
     assert "holds the photos" in refusal("predict", tank_model, photo.parent, "--out", photo.parent)
     assert "does not exist" in refusal("predict", tank_model, tmp_path / "typo", "--out", tmp_path / "out")
     assert photo.name in refusal("predict", tank_model, photo, "--out", photo)
+
+
+def test_earlier_results_in_a_folder_are_not_taken_for_photos(tank_model, photo, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    shutil.copy(photo, photos)
+    succeeds("predict", tank_model, photos, "--out", photos / "first", "--overlays", "--confidence")
+    succeeds("run", tank_model, photos, "--out", photos / "tank")
+    (photos / "tank/doubtful").mkdir(exist_ok=True)
+    shutil.copy(photos / "first/overlays" / photo.name, photos / "tank/doubtful")
+    assert succeeds("predict", tank_model, photos, "--out", tmp_path / "second")["photos"] == 1
+    assert succeeds("run", tank_model, photos, "--out", tmp_path / "third")["frames"] == 1
+    assert succeeds("predict", tank_model, photos / "tank/doubtful", "--out", tmp_path / "asked")["photos"] >= 1
+    assert {path.parent.name for path in Folder(photos).photos} == {"photos", "masks", "doubtful"}
+
+
+def test_a_persons_column_and_the_other_rows_outlast_a_new_prediction(tank_model, photo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("monday.jpg", "tuesday.jpg"):
+        shutil.copy(photo, name)
+    succeeds("predict", tank_model, "monday.jpg", "--out", "out")
+    header, row = (file := tmp_path / "out/predictions.csv").read_text(encoding="utf-8").splitlines()
+    file.write_text(f"{header},note\n{row},treated\n", encoding="utf-8")
+    succeeds("predict", tank_model, "tuesday.jpg", "--out", "out")
+    succeeds("predict", tank_model, tmp_path / "monday.jpg", "--out", "out")  # the same photo, by another path
+    notes = {row["mask"]: row["note"] for row in table(tmp_path / "out")}
+    assert notes == {"masks/monday.png": "treated", "masks/tuesday.png": ""}
+    file.write_text(file.read_text(encoding="utf-8").replace(",", ";"), encoding="utf-8")
+    assert "no column 'photo'" in refusal("predict", tank_model, photo, "--out", "out")

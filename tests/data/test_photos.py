@@ -10,7 +10,7 @@ from PIL import Image
 from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
-from edgefish.core.photos import find_photos, photo_size, read_photo, write_mask
+from edgefish.core.photos import find_photos, photo_size, read_photo, time_taken, write_mask
 from tests.data.files import SIZE, save, texture, write
 
 COLOUR = (200, 60, 30)
@@ -100,3 +100,15 @@ def test_a_written_mask_keeps_its_ids(tmp_path):
     write_mask(tmp_path / "new" / "a.png", mask, ClassScheme(body="fish", diseases=("ulcer",)))
     image = Image.open(tmp_path / "new" / "a.png")
     assert image.mode == "P" and np.array_equal(image, mask)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_damaged_exif_never_keeps_a_photo_from_being_read(tmp_path):
+    exif, random, path = Image.Exif(), np.random.default_rng(0), tmp_path / "photo.jpg"
+    exif[0x0112] = 1
+    exif.get_ifd(0x8769)[0x9003] = "2026:11:03 10:00:00"
+    for _ in range(300):
+        damaged = bytearray(exif.tobytes())
+        damaged[random.integers(6, len(damaged))] = random.choice([0, 1, 7, 12, 255])
+        Image.new("RGB", (8, 8)).save(path, exif=bytes(damaged))
+        assert read_photo(path).shape == (8, 8, 3) and time_taken(path) > 0

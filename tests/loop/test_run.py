@@ -14,9 +14,9 @@ import pytest
 
 import edgefish
 from edgefish.core.geometry import Size, resize
+from edgefish.core.outputs import STORE_NAME
 from edgefish.core.video import open_video
 from edgefish.data.synthetic import write_clip
-from edgefish.monitor.store import STORE_NAME
 from tests.command import succeeds
 from tests.loop.servers import PASSWORD, RtspServer, wait_until
 

@@ -1,5 +1,6 @@
 """Sources that are empty, repeated, oddly named or gone."""
 
+import os
 import shutil
 import threading
 from pathlib import Path
@@ -7,9 +8,9 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
-from edgefish.cli.site import Site, run_files, run_site
+from edgefish.cli.site import Site, run_files, run_site, shared_tanks
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Fit, Size
 from edgefish.monitor.history import open_history
@@ -21,7 +22,7 @@ from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources import cameras_for, open_sources
 from edgefish.runtime.timing import Timings
 from edgefish.runtime.workers import MOST_IN_BATCH
-from tests.loop.scenes import ULCER, Painted, Records, camera, crossing, film, paint, stand_in, watch
+from tests.loop.scenes import ULCER, ByColour, Painted, Records, camera, crossing, film, paint, stand_in, watch
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +62,55 @@ def test_a_recorders_clips_in_a_folder_are_all_read(tmp_path):
     for frames, name in enumerate(["a.m2ts", "b.ts", "c.mp4"], 5):
         film(tmp_path / name, crossing(frames))
     assert watch(tmp_path).summary.frames == 18
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".avif"])
+@pytest.mark.parametrize(
+    ("clock", "expected"),
+    [("2026:11:03 10:00:00", 1793692800), ("0000:00:00 00:00:00", 1e9), ("2000:01:01 00:00:00", 1e9)],
+)
+def test_a_photo_is_timed_by_its_camera_if_that_clock_was_set(suffix, clock, expected):
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.Exif).update(
+        {ExifTags.Base.DateTimeOriginal: clock, ExifTags.Base.OffsetTimeOriginal: "+02:00"}
+    )
+    Image.fromarray(paint()).save(path := Path(f"fish{suffix}"), exif=exif.tobytes())
+    os.utime(path, (1e9, 1e9))
+    assert [frame.time for frame in watch(path).frames()] == [expected]
+
+
+def test_a_photo_that_was_tagged_counts_once_and_a_dead_link_stops_nothing():
+    Path("photos").mkdir()
+    Path("photos/gone.jpg").symlink_to("nowhere.jpg")
+    for comment in ("", "seen by the vet"):
+        Image.fromarray(paint(Painted(0.5))).save("photos/fish.jpg", comment=comment)
+        assert "gone.jpg" in run_files(stand_in(), [Path("photos")], Path("out")).summary.problems[0]
+    with open_history([Path("out")]) as history:
+        assert len(history.sources) == 1
+
+
+def test_a_recorders_channels_are_tanks_of_their_own_and_nothing_else_of_a_query_is_shown():
+    tanks = [cameras_for([f"rtsp://recorder.example/live?channel={number}&key=123"])[0].tank for number in (1, 2)]
+    assert tanks == ["recorder.example/live channel=1", "recorder.example/live channel=2"]
+
+
+def test_joining_a_tank_of_the_same_name_is_announced():
+    for folder, frames in ("a", 5), ("b", 6):
+        Path(folder).mkdir()
+        film(Path(folder, "monday.mp4"), crossing(frames))
+    run_files(stand_in(), [Path("a/monday.mp4")], Path("out"))
+    again, other = (list(shared_tanks(open_sources(cameras_for([f"{name}/monday.mp4"])), Path("out"))) for name in "ab")
+    assert not again and "'monday'" in other[0] and "--tank" in other[0]
+
+
+def test_a_stopped_run_leaves_the_whole_overlay_alone():
+    clip = film(Path("tank.mp4"), crossing(60))
+    whole = run_files(stand_in(), [clip], Path("out"), overlay=True).written[-1]
+    content = whole.read_bytes()
+    stopped = run_files(
+        stand_in(ByColour(delay=0.1)), [clip], Path("out"), overlay=True, duration=1, every_frame=True, threads=1
+    )
+    assert stopped.summary.stopped and whole.read_bytes() == content
 
 
 def test_a_copy_of_a_photo_is_counted_once(tmp_path):

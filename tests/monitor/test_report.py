@@ -144,6 +144,18 @@ def test_names_stay_text(tmp_path, name):
     assert (exported["format"], exported["passages"][0]["disease"]) == (1, name)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "json"])
+def test_an_export_replaces_only_earlier_tables(tmp_path, suffix):
+    store(tmp_path, opened(), passage())
+    export = "--export", tmp_path / "tables", "--format", suffix
+    for days in ([], ["--since", "2040-01-01"], []):
+        report(tmp_path, *export, *days)
+    (mine := tmp_path / f"tables/prevalence.{suffix}").write_text("tank,lab result")
+    with pytest.raises(InputError, match="--overwrite"):
+        report(tmp_path, *export)
+    assert mine.read_text() == "tank,lab result"
+
+
 def test_an_empty_store_gives_an_honest_page(tmp_path):
     store(tmp_path)
     result, page = report(tmp_path, "--export", tmp_path)

@@ -59,7 +59,7 @@ def test_a_second_run_of_a_file_replaces_the_first_and_another_file_adds(tmp_pat
     store(tmp_path, *clip(lesions=2))
     assert (count(tmp_path, "passages"), count(tmp_path, "frames")) == (6, 3)
     store(tmp_path, *clip(recording="other"))
-    assert len(read_csv(tmp_path / "passages.csv")) == 11
+    assert len(read_csv(tmp_path / "passages.csv")) == 11 and len(read_csv(tmp_path / "frames.csv")) == 3
 
 
 @pytest.mark.parametrize("was_closed", [True, False])

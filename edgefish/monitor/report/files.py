@@ -1,5 +1,6 @@
 """Writing the report's page and tables."""
 
+import re
 from datetime import date
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from edgefish.monitor.report.page import render_report
 from edgefish.monitor.report.summary import Span, Summary
 from edgefish.monitor.tables import COLUMNS, write_rows, write_table
 
-SIGNATURE = b'<meta name="generator" content="edgefish'
+TANK_COLUMNS = "tank", "unit", "synthetic_model", "starter_model"
+PAGE_START = re.compile(rb'<meta name="generator" content="edgefish')
+TABLE_START = re.compile(rb'^\xef\xbb\xbf[\w,]+,synthetic_model,|^\{"format": \d+, "\w+": \[')
 
 
 def page_path(out: Path | None, first_input: Path, summary: Summary) -> Path:
@@ -24,25 +27,37 @@ def page_path(out: Path | None, first_input: Path, summary: Summary) -> Path:
 
 
 def write_page(path: Path, summary: Summary, by: str, overwrite: bool) -> Path:
-    """An earlier report is replaced; any other file only if asked."""
     try:
-        if path.exists() and not overwrite and SIGNATURE not in path.read_bytes()[:300]:
-            raise InputError(f"{path} exists and is not a report. Choose another --out, or add --overwrite.")
+        _check_replaceable(path, PAGE_START, overwrite)
         write_atomically(path, render_report(summary, by))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Choose another place with --out.") from None
     return path
 
 
-def export_tables(folder: Path, suffix: str, history: History, summary: Summary, span: Span) -> list[Path]:
+def export_tables(
+    folder: Path, suffix: str, history: History, summary: Summary, span: Span, overwrite: bool
+) -> list[Path]:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give --export a folder.")
+    for path in (folder / f"{name}.{suffix}" for name in ("prevalence", *COLUMNS)):
+        _check_replaceable(path, TABLE_START, overwrite)
     figures = [
-        {key: tank[key] for key in ("tank", "unit", "synthetic_model", "starter_model")} | {"period": kind} | period
+        {key: tank[key] for key in TANK_COLUMNS} | {"period": kind} | period
         for tank in (tank.as_json() for tank in summary.tanks)
         for kind in ("week", "day")
         for period in tank[f"{kind}s"]
     ]
-    names = list(figures[0]) if figures else ["tank"]
+    names = list(figures[0]) if figures else list(TANK_COLUMNS)
     return [
         write_rows(folder / f"prevalence.{suffix}", names, (row.values() for row in figures)),
         *(write_table(folder / f"{name}.{suffix}", history.sources, history.settings.zone, span) for name in COLUMNS),
     ]
+
+
+def _check_replaceable(path: Path, start: re.Pattern[bytes], overwrite: bool) -> None:
+    """An earlier report is replaced; any other file only if asked."""
+    if path.exists() and not overwrite:
+        with path.open("rb") as file:
+            if not start.search(file.read(300)):
+                raise InputError(f"{path} exists and is not a report. Choose another place, or add --overwrite.")

@@ -32,7 +32,7 @@ class Server:
         except OSError as error:
             raise InputError(
                 f"Cannot serve on {host}, port {settings.port}: {error.strerror}. Choose another host or port"
-                " ([serve] in the site file)."
+                " (--port for a review, [serve] in the site file for a run)."
             ) from None
         port = listener.getsockname()[1]
         name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgefish.core.errors import InputError
+from edgefish.core.outputs import without_outputs
 from edgefish.core.photos import find_files, is_photo
 from edgefish.core.video import VIDEO_SUFFIXES
 from edgefish.runtime.settings import Camera
@@ -18,6 +19,7 @@ from edgefish.runtime.sources.files import Photos, VideoFile
 from edgefish.runtime.sources.live import NetworkCamera, Pipeline, UsbCamera
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
+CHANNEL = re.compile(r"[?&]((?:channel|camera)=\d{1,3})(?=&|$)")  # of a recorder. The rest of a query may be secret
 USB = re.compile(r"usb:(.+)|(/dev/(?:video|v4l/).*)")
 
 
@@ -28,7 +30,7 @@ def cameras_for(sources: Sequence[str], tank: str | None = None) -> list[Camera]
         if source.startswith("gst:"):
             stem = "pipeline"
         elif URL.match(source) or ("@" in source and not Path(source).exists()):
-            stem = public(source).split("://")[-1]
+            stem = public(source).split("://")[-1] + "".join(f" {part}" for part in CHANNEL.findall(source))
         else:
             path = Path(source).absolute()
             stem = path.resolve().name if path.is_dir() else path.stem
@@ -103,7 +105,7 @@ def _files(camera: Camera, path: Path, written: str, out: Path | None) -> Iterat
     if not path.is_dir():
         yield Photos(camera, path, [path]) if is_photo(path) else VideoFile(camera, path)
         return
-    files = find_files(path)
+    files = without_outputs(find_files(path))
     if out and out.resolve().is_relative_to(path.resolve()):  # or a second run would count the first one's pictures
         own = path / out.resolve().relative_to(path.resolve())
         if own == path:

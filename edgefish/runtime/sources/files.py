@@ -9,11 +9,11 @@ from edgefish.core.errors import InputError
 from edgefish.core.frames import Still
 from edgefish.core.geometry import Fit, Size
 from edgefish.core.parallel import WORKERS
-from edgefish.core.photos import photo_size, read_photo
+from edgefish.core.photos import photo_size, read_photo, time_taken
 from edgefish.core.video import open_video
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources.base import Gap, Shot, Source
-from edgefish.runtime.sources.identity import Trail, fingerprint, opening
+from edgefish.runtime.sources.identity import Trail, fingerprint, opening, pixels_fingerprint
 
 ENOUGH_DETAIL = Size(2000, 2000)  # a larger JPEG is decoded reduced, to no less than this
 
@@ -49,18 +49,20 @@ class VideoFile(Source):
 
 
 class Photos(Source):
-    """Each photo is a recording of its own, so a folder that has grown can be run again. Its time is its file's."""
+    """Each photo is a recording of its own, so a folder that has grown can be run again."""
 
     stills = True
 
     def __init__(self, camera: Camera, location: Path, paths: list[Path]) -> None:
         super().__init__(camera, str(location))
-        try:
-            self._times = {path: path.stat().st_mtime for path in paths}
-        except OSError as error:
-            raise InputError(f"{error.filename}: {error.strerror}. Check the file.") from None
+        self._times: dict[Path, float] = {}
+        for path in paths:
+            try:
+                self._times[path] = time_taken(path)
+            except OSError as error:
+                self.problems.append(f"{path}: {error.strerror}. Check the file.")
         self.recording = str(location.resolve())
-        self.frame_count, self.start = len(paths), min(self._times.values())
+        self.frame_count, self.start = len(self._times), min(self._times.values(), default=time.time())
         self.already_read: dict[str, Path] = {}  # by fingerprint, and shared by all the photos of a run
 
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
@@ -71,7 +73,7 @@ class Photos(Source):
             except InputError as error:
                 self.problems.append(str(error))
                 continue
-            recording = fingerprint(path)
+            recording = pixels_fingerprint(photo.pixels)
             if (first := self.already_read.setdefault(recording, path)) is not path:
                 self.problems.append(f"{path} repeats {first}, so it was left out.")
                 continue

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
+import numpy as np
 
 from edgefish.core.video import Video
 
@@ -25,8 +26,14 @@ def fingerprint(path: Path) -> str:
     return digest.hexdigest()[:32]
 
 
+def pixels_fingerprint(rgb: np.ndarray) -> str:
+    """A photo stays the same when someone tags it."""
+    return hashlib.sha256(rgb.data).hexdigest()[:32]
+
+
 def coded_picture(packet: av.Packet) -> bytes:
     """What is the same in every container. Each frames the units of H.264 and H.265 its own way, and adds others."""
+    assert packet.stream
     data, codec = bytes(packet), packet.stream.codec_context
     if codec.name not in ("h264", "hevc"):
         return data
