@@ -20,8 +20,8 @@ from edgefish.train.run_folder import RunFolder
 from tests.command import edgefish
 
 
-def export_one_graph(run, folder):
-    (folder / "run/recipe.toml").write_text('int8 = true\ntarget = "jetson"\nphoto_size = "512x288"')
+def export_one_graph(run, folder, size="512x288"):
+    (folder / "run/recipe.toml").write_text(f'int8 = true\ntarget = "jetson"\nphoto_size = "{size}"\nsize = "{size}"')
     return edgefish("export", run, "--config", folder / "run/recipe.toml", "--out", folder / "m.edgefish")
 
 
@@ -67,7 +67,7 @@ def test_a_collapse_that_cannot_be_mended_writes_nothing(tank_run, tmp_path, mon
     for part in ("weight", "bias"):
         state[f"stem.1.{part}"][:4] *= 1e7
     safetensors.torch.save_file(state, run / "best.safetensors")
-    result = export_one_graph(run, tmp_path)
+    result = export_one_graph(run, tmp_path, "160x160")
     assert result.status == 1 and "accuracy gate" in result.err and "--max-drop" in result.err
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
