@@ -8,7 +8,7 @@ PREDICTIONS_FOLDERS = ("masks", "overlays", "confidence")
 _BESIDE = {  # each of these files marks a folder of results
     PREDICTIONS_TABLE: PREDICTIONS_FOLDERS,
     STORE_NAME: ("doubtful", "overlay-*.mp4"),
-    "run.json": ("pictures", "curves.png", "samples.jpg"),
+    "best.safetensors": ("pictures", "curves.png", "samples.jpg"),
 }
 _CORRECTABLE = ("masks", "doubtful")  # people mend these, and train on them
 
