@@ -63,11 +63,12 @@ def read_site(path: Path) -> Site:
 
 def shared_tanks(sources: Sequence[Source], out: Path) -> Iterator[str]:
     """A name alone cannot tell `week2/tank` after `week1/tank` from `tank2/monday` after `tank1/monday`."""
-    if not (out / STORE_NAME).is_file():
+    cameras = {source.camera.tank: source.camera for source in sources if not source.live}
+    if not (cameras and (out / STORE_NAME).is_file()):
         return
     with open_history([out]) as history:
         latest = {source.tank: source.location for source in history.sources}
-    for tank, camera in {source.camera.tank: source.camera for source in sources if not source.live}.items():
+    for tank, camera in cameras.items():
         given = located(camera.source.get_secret_value(), Path()).resolve()
         if tank in latest and not Path(latest[tank]).resolve().is_relative_to(given):
             yield f"Adding to the tank '{tank}', which holds {latest[tank]}. For another tank, run again with --tank."

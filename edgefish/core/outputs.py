@@ -13,7 +13,7 @@ _BESIDE = {  # each of these files marks a folder of results
 _CORRECTABLE = ("masks", "doubtful")  # people mend these, and train on them
 
 
-def without_outputs(files: list[Path], *, keep_labels: bool = False) -> list[Path]:
+def without_outputs(files: list[Path], keep_labels: bool) -> list[Path]:
     """Of all the files under a folder, those that no earlier command wrote."""
     own = {path for file in files for pattern in _BESIDE.get(file.name, ()) for path in file.parent.glob(pattern)}
     own = {path for path in own if not (keep_labels and path.name in _CORRECTABLE)}

@@ -16,9 +16,9 @@ from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.files import atomic_path
 from edgefish.core.geometry import Size
+from edgefish.core.media import UNSET_CLOCK_YEAR
 from edgefish.core.outputs import without_outputs
 
-UNSET_CLOCK_YEAR = 2005  # a camera whose clock was never set gives this year or an earlier one
 MAX_PIXELS = 120_000_000  # above a 108-megapixel phone's
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
@@ -72,8 +72,8 @@ def time_taken(path: Path) -> float:
     return path.stat().st_mtime
 
 
-def find_files(folder: Path) -> list[Path]:
-    """Every file under `folder`, sorted, without hidden files and the folders that operating systems leave."""
+def find_files(folder: Path, *, keep_labels: bool = False) -> list[Path]:
+    """Every file under `folder`, sorted, without hidden files, operating systems' litter and earlier results."""
     found: list[Path] = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -82,7 +82,7 @@ def find_files(folder: Path) -> list[Path]:
             name for name in folders if name[0] != "." and name not in _LITTER and (here / name).resolve() not in above
         ]
         found += (here / name for name in names if name[0] != ".")
-    return sorted(found, key=Path.as_posix)
+    return without_outputs(sorted(found, key=Path.as_posix), keep_labels)
 
 
 def is_photo(path: Path) -> bool:
@@ -90,7 +90,7 @@ def is_photo(path: Path) -> bool:
 
 
 def find_photos(folder: Path) -> list[Path]:
-    return list(filter(is_photo, without_outputs(find_files(folder))))
+    return list(filter(is_photo, find_files(folder)))
 
 
 def write_mask(path: Path, mask: np.ndarray, classes: ClassScheme) -> None:

@@ -11,13 +11,9 @@ from av.container import InputContainer
 
 from edgefish.core.errors import InputError
 from edgefish.core.frames import BT709, UNSPECIFIED, Frame
-from edgefish.core.photos import UNSET_CLOCK_YEAR
+from edgefish.core.media import UNSET_CLOCK_YEAR
 
 MAX_PIXELS = 8192 * 4608
-VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv"}
-    | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".dav", ".h264", ".264", ".h265", ".265", ".hevc"}
-)
 TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg draws text files as video
 # Before 19, PyAV fails on metadata that is not UTF-8 unless told otherwise. Python 3.10, as on a Jetson, ends at 17.
 ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}

@@ -14,9 +14,10 @@ from edgefish.core.errors import InputError
 from edgefish.core.files import check_format, sha256_of, validated, write_atomically
 from edgefish.core.geometry import Size
 from edgefish.core.labelme import labelme_file
+from edgefish.core.media import VIDEO_SUFFIXES
 from edgefish.core.parallel import Progress
 from edgefish.core.photos import find_files, is_photo
-from edgefish.core.video import VIDEO_SUFFIXES, open_video
+from edgefish.core.video import open_video
 from edgefish.data.convert import new_folder
 from edgefish.data.sample import Split
 from edgefish.data.source import for_each, read_json
@@ -52,7 +53,10 @@ def join(polygons: Path, folders: Sequence[Path], out: Path, progress: Progress 
         raise InputError(f"{absent[0]} is not a folder. Give the folder of the unpacked photos.")
     suffixes = VIDEO_SUFFIXES if any(picture.frame is not None for picture in wanted) else ()
     files = [
-        file for folder in folders for file in find_files(folder) if is_photo(file) or file.suffix.lower() in suffixes
+        file
+        for folder in folders
+        for file in find_files(folder, keep_labels=True)
+        if is_photo(file) or file.suffix.lower() in suffixes
     ]
     by_digest = dict(zip(for_each(_digest, files, progress), files, strict=True))
     found = [picture for picture in wanted if picture.sha256 in by_digest]

@@ -13,12 +13,12 @@ from edgefish.core.csv_file import cell, write_csv
 from edgefish.core.errors import InputError
 from edgefish.core.files import atomic_path
 from edgefish.core.geometry import resize
+from edgefish.core.media import VIDEO_SUFFIXES
 from edgefish.core.model import Model
 from edgefish.core.outputs import PREDICTIONS_FOLDERS, PREDICTIONS_TABLE
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.parallel import Progress, in_order
 from edgefish.core.photos import find_photos, photo_size, read_photo, write_mask
-from edgefish.core.video import VIDEO_SUFFIXES
 from edgefish.data.prelabels import write_prelabel
 
 OVERLAY_SIDE = 1600

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
-from edgefish.core.outputs import without_outputs
+from edgefish.core.media import VIDEO_SUFFIXES
 from edgefish.core.parallel import Progress
 from edgefish.core.photos import find_files, is_photo
-from edgefish.core.video import VIDEO_SUFFIXES
 from edgefish.data.grouping import group_photos
 from edgefish.data.source import Photo, counted, for_each, split_of
 from edgefish.data.video_frames import sample_frames
@@ -36,11 +35,7 @@ def unlabelled_photos(
     for path in paths:
         files = [path]
         if path.is_dir():
-            files = [
-                file
-                for file in without_outputs(find_files(path))
-                if is_photo(file) or file.suffix.lower() in VIDEO_SUFFIXES
-            ]
+            files = [file for file in find_files(path) if is_photo(file) or file.suffix.lower() in VIDEO_SUFFIXES]
         if not files:
             raise InputError(f"{path} holds no photos or videos. Check the path after --unlabelled.")
         for file in files:

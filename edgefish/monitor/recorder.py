@@ -56,7 +56,8 @@ class Recorder:
             if isinstance(record, SourceOpened):
                 self._sources[record.camera] = rows = SourceRows(record)
                 self._waiting.append(rows.opening(self._settings.device))
-                self.recordings.update([record.recording] if record.recording else [])
+                if record.recording:
+                    self.recordings.add(record.recording)
                 self.watched_live |= rows.live
                 continue
             touched.add(rows := self._sources[record.camera])

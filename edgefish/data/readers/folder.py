@@ -9,7 +9,6 @@ from pathlib import Path, PureWindowsPath
 
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
-from edgefish.core.outputs import without_outputs
 from edgefish.core.photos import find_files, is_photo
 from edgefish.data.source import PHOTO_FOLDERS, Photo, absolute, folded, some, split_named
 
@@ -20,7 +19,7 @@ class Folder:
             fix = "Give the folder that holds the photos and their labels" if root.exists() else "Check the path"
             raise InputError(f"{root} is not a folder. {fix}.")
         self.root = absolute(root)
-        self.files = without_outputs(find_files(self.root), keep_labels=True)
+        self.files = find_files(self.root, keep_labels=True)
         self.photos = list(filter(is_photo, self.files))
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         self._listings: dict[Path, dict[str, Path]] = {}

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgefish.core.errors import InputError
-from edgefish.core.outputs import without_outputs
+from edgefish.core.media import VIDEO_SUFFIXES
 from edgefish.core.photos import find_files, is_photo
-from edgefish.core.video import VIDEO_SUFFIXES
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources import gstreamer
 from edgefish.runtime.sources.addresses import URL, VARIABLE, public, with_secrets
@@ -105,7 +104,7 @@ def _files(camera: Camera, path: Path, written: str, out: Path | None) -> Iterat
     if not path.is_dir():
         yield Photos(camera, path, [path]) if is_photo(path) else VideoFile(camera, path)
         return
-    files = without_outputs(find_files(path))
+    files = find_files(path)
     if out and out.resolve().is_relative_to(path.resolve()):  # or a second run would count the first one's pictures
         own = path / out.resolve().relative_to(path.resolve())
         if own == path:
