@@ -3,6 +3,8 @@
 Where a data set outlines no bodies, what is not lesion counts as "body or background", and is never taught as either.
 """
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -73,10 +75,32 @@ def _enlarged(logits: Tensor, like: Tensor) -> Tensor:
 
 
 def binary_loss(logits: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
-    # Binary cross-entropy. On a CPU, PyTorch's own takes five times as long, in log1p.
-    size = logits.abs()
-    surprise = logits * (0.5 - truth) + 0.5 * size - size.sigmoid().log()
-    return 0.5 * mean(surprise, weight) + 0.5 * dice_loss(logits.sigmoid(), truth, weight)
+    return _BinaryLoss.apply(logits, truth, weight)
+
+
+class _BinaryLoss(torch.autograd.Function):
+    """Half cross-entropy and half Dice, with the gradient written out: autograd's takes twice as long on a CPU."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
+        bounded = logits.clamp(min=-60)  # or the logarithm could be of zero. PyTorch's own log1p is slow
+        probability, wanted, count = bounded.sigmoid(), truth * weight, weight.sum().clamp(1)
+        surprise = bounded.sub_(probability.log()).mul_(weight).addcmul_(logits, wanted, value=-1).sum() / count
+        found, hit = probability * weight, probability * wanted
+        total = _by_channel(found) + _by_channel(wanted) + 1
+        dice = (2 * _by_channel(hit) + 1) / total
+        # Twice the gradient: first Dice's by the probability, then through the sigmoid, then the cross-entropy's.
+        slope = hit.mul_(-2).addcmul_(found, dice).div_(total * dice.numel())
+        ctx.save_for_backward(slope.addcmul_(slope, probability, value=-1).addcdiv_(found.sub_(wanted), count))
+        return 0.5 * (surprise + 1 - dice.mean())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.saved_tensors[0] * (0.5 * gradient), None, None
+
+
+def _by_channel(values: Tensor) -> Tensor:
+    return values.sum((0, 2, 3), keepdim=True)
 
 
 def dice_loss(probability: Tensor, truth: Tensor, weight: Tensor) -> Tensor:

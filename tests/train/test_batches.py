@@ -60,6 +60,16 @@ def test_the_cheaper_cross_entropy_has_pytorchs_value_and_gradient():
     torch.testing.assert_close(*((loss, torch.autograd.grad(loss, logits)) for loss in (ours, theirs)))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_written_out_gradient_is_autograds_for_any_weights_and_channels(seed):
+    random = torch.Generator().manual_seed(seed)
+    logits, truth, weight = torch.rand((3, 2, 1 + seed, 5, 7), generator=random)
+    logits, weight = (20 * logits - 10).requires_grad_(), weight * (weight > 0.3) * (seed > 0)
+    surprise = F.binary_cross_entropy_with_logits(logits, truth, weight, reduction="sum") / weight.sum().clamp(1)
+    losses = binary_loss(logits, truth, weight), 0.5 * surprise + 0.5 * dice_loss(logits.sigmoid(), truth, weight)
+    torch.testing.assert_close(*((loss, torch.autograd.grad(3 * loss, logits)) for loss in losses))
+
+
 def test_the_border_runs_between_touching_fish():
     fish = np.zeros((40, 64), np.uint8)
     fish[8:32, 8:32], fish[8:32, 32:56] = 1, 2
