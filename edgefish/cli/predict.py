@@ -34,6 +34,7 @@ def predict(
     import edgefish
     from edgefish.core.outputs import PREDICTIONS_TABLE
     from edgefish.data.predictions import Extras, check_nothing_is_lost, named_photos, predict_photos
+    from edgefish.data.source import counted
 
     photos = named_photos(paths, out)
     if not overwrite:
@@ -47,18 +48,21 @@ def predict(
         note(f"Error: {message}")
     if outcome.rows:
         used, segments = loaded.backend_in_use(), loaded.spec.task == "segment"
-        flagged = sum(row["flagged"] for row in outcome.rows) if segments and loaded.spec.classes.diseases else None
+        judges = segments and loaded.spec.classes.diseases
+        flagged = sum(bool(row["flagged"]) for row in outcome.rows) if judges else None
+        unclear = sum(row["picture"] != "ok" and not row.get("flagged") for row in outcome.rows)
         folders = {"masks": segments, "overlays": overlays, "confidence": confidence, "labelme": labelme}
         written = [*(out / name for name, wanted in folders.items() if wanted), out / PREDICTIONS_TABLE]
-        counted = f"{len(outcome.rows)} photo{'s' * (len(outcome.rows) > 1)}"
+        counts = [counted(len(outcome.rows), "photo"), *[f"{flagged} with lesions"] * bool(judges)]
+        counts += [f"{unclear} too dark or blurred to judge"] * bool(unclear)
         lines = [
-            f"{counted}{f', {flagged} with lesions' if flagged is not None else ''} ({used.name}).",
+            f"{', '.join(counts)} ({used.name}).",
             *filter(None, [loaded.caution]),
             *[f"Left {outcome.kept_labels} existing Labelme files as they were."] * bool(outcome.kept_labels),
             *(f"Wrote {path}" for path in written),
         ]
-        result = {"photos": len(outcome.rows), "flagged": flagged, "refused": outcome.refused, "written": written}
-        result |= {"backend": used.name, "predictions": outcome.rows}
+        result = {"photos": len(outcome.rows), "flagged": flagged, "unclear": unclear, "refused": outcome.refused}
+        result |= {"written": written, "backend": used.name, "predictions": outcome.rows}
         finish(result, as_json, lines, command("run", model, "VIDEO", "--out", "tank") if segments else None)
     if outcome.refused:
         raise InputError(f"{len(outcome.refused)} of {len(photos)} photos could not be read. They are named above.")

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from edgefish.core.clarity import clarity
 from edgefish.core.csv_file import cell, write_csv
 from edgefish.core.errors import InputError
 from edgefish.core.files import atomic_path
-from edgefish.core.geometry import resize
+from edgefish.core.geometry import Size, resize
 from edgefish.core.media import VIDEO_SUFFIXES
 from edgefish.core.model import Model
 from edgefish.core.outputs import PREDICTIONS_FOLDERS, PREDICTIONS_TABLE
@@ -103,7 +104,8 @@ def predict_photos(model: Model, photos: dict[str, Path], out: Path, extras: Ext
     def segment(name: str, photo: Path) -> dict[str, Any]:
         size, classes = photo_size(photo), model.spec.classes
         shown = size.reduced(OVERLAY_SIDE / max(size))
-        prediction = model.predict(read_photo(photo, model.spec.fit(size).content), size)
+        rgb = read_photo(photo, model.spec.fit(size).content)
+        prediction = model.predict(rgb, size)
         write_mask(out / mask_name(name), prediction.mask, classes)
         if extras.overlays:
             overlay = draw_overlay(resize(read_photo(photo, shown), shown), prediction.mask_at(shown), classes)
@@ -112,16 +114,19 @@ def predict_photos(model: Model, photos: dict[str, Path], out: Path, extras: Ext
             _save((255 * prediction.confidence + 0.5).astype(np.uint8), out / "confidence" / f"{name}.png")
         if extras.labelme and not write_prelabel(photo, prediction.mask, classes, out / "labelme" / f"{name}.json"):
             kept_labels.append(name)
-        figures = asdict(prediction.measurement)
-        figures = {"flagged": figures["share_of_picture"] > model.spec.flag_share, **figures}
+        figures, picture = asdict(prediction.measurement), _clarity(rgb, prediction.fit.content)
+        flagged = figures["share_of_picture"] > model.spec.flag_share
+        figures = {"flagged": flagged if flagged or picture == "ok" else None, **figures}
         if not classes.diseases:  # a model that only finds fish has not seen that they are healthy
             figures = dict.fromkeys(figures) | {"body_area": figures["body_area"]}
-        return {"mask": mask_name(name), **figures}
+        return {"mask": mask_name(name), "picture": picture, **figures}
 
     def classify(name: str, photo: Path) -> dict[str, Any]:
-        probabilities = model.classify(read_photo(photo, model.spec.photo_size))
-        best = max(probabilities, key=probabilities.__getitem__)
-        return {"class": best, "confidence": probabilities[best], **{f"p({k})": p for k, p in probabilities.items()}}
+        rgb = read_photo(photo, model.spec.photo_size)
+        probabilities, picture = model.classify(rgb), _clarity(rgb, model.spec.fit(Size.of(rgb)).content)
+        best = max(probabilities, key=probabilities.__getitem__) if picture == "ok" else None
+        verdict = {"picture": picture, "class": best, "confidence": best and probabilities[best]}
+        return verdict | {f"p({name})": probability for name, probability in probabilities.items()}
 
     def attempt(item: tuple[str, Path]) -> dict[str, Any] | str:
         try:
@@ -137,6 +142,11 @@ def predict_photos(model: Model, photos: dict[str, Path], out: Path, extras: Ext
     if rows:
         _add_to_table(rows, out)
     return Outcome(rows, [result for result in results if isinstance(result, str)], len(kept_labels))
+
+
+def _clarity(rgb: np.ndarray, seen_at: Size) -> str:
+    """A small photo is judged as it is, since enlarging blurs it."""
+    return clarity(resize(rgb, seen_at) if seen_at.area < Size.of(rgb).area else rgb)
 
 
 def _add_to_table(rows: list[dict[str, Any]], out: Path) -> None:

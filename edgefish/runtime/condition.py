@@ -7,6 +7,7 @@ from collections import deque
 import cv2
 import numpy as np
 
+from edgefish.core.clarity import FOULED, clarity
 from edgefish.core.geometry import CELL, Size
 from edgefish.core.records import CameraState
 from edgefish.runtime.settings import Thresholds
@@ -14,21 +15,6 @@ from edgefish.runtime.settings import Thresholds
 CHANGE = 10  # levels, in any one cell
 RECHECK = 0.5  # seconds that a good picture is trusted, and that an unchanged scene's result is reused
 REPEATS = 256  # pictures to remember, which is more than lie between a camera's key frames
-FOULED = 0.1  # the sharpness of a whole picture through a dirty or unfocused lens
-
-
-def sharpness(rgb: np.ndarray) -> float:
-    """The share of edge strength that a slight blur takes away: near 0 if already blurred, whatever the contrast.
-
-    Motion blurs along one axis, so the worse axis counts.
-    """
-    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    if min(grey.shape) < 3 or grey.min() == grey.max():  # a blank picture has no edges to lose
-        return 0.0
-    soft = cv2.GaussianBlur(grey, (7, 7), 1.5)
-    across = cv2.norm(soft[:, 2:], soft[:, :-2]) / max(cv2.norm(grey[:, 2:], grey[:, :-2]), 1e-3)
-    down = cv2.norm(soft[2:], soft[:-2]) / max(cv2.norm(grey[2:], grey[:-2]), 1e-3)
-    return 1 - max(across, down)
 
 
 def thumbnail(rgb: np.ndarray) -> np.ndarray:
@@ -53,7 +39,7 @@ class Condition:
             self._moved_at = position
         due = self._state != "ok" or position - self._checked_at >= RECHECK
         if due:
-            self._state, self._checked_at = self._judge(rgb, cells, position), position
+            self._state, self._checked_at = self._judge(rgb, position), position
         # Against the last picture that the model saw, not the last frame, so that a slow fish adds up to a change.
         changed = due or self._reference is None or cv2.norm(cells, self._reference, cv2.NORM_INF) > CHANGE
         if changed:
@@ -70,9 +56,6 @@ class Condition:
         self._recent.append(checksum)
         return True
 
-    def _judge(self, rgb: np.ndarray, cells: np.ndarray, position: float) -> CameraState:
-        if np.count_nonzero(cells >= self._thresholds.dark_below) < cells.size / 100:  # blue light is light too
-            return "dark"
-        if position - self._moved_at >= self._thresholds.frozen_after:
-            return "frozen"
-        return "blurred" if sharpness(rgb) < min(FOULED, self._thresholds.min_sharpness) else "ok"
+    def _judge(self, rgb: np.ndarray, position: float) -> CameraState:
+        state = clarity(rgb, self._thresholds.dark_below, min(FOULED, self._thresholds.min_sharpness))
+        return "frozen" if state != "dark" and position - self._moved_at >= self._thresholds.frozen_after else state

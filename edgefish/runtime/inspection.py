@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 
 from edgefish.core.backend import BODY, LESION, Backend
+from edgefish.core.clarity import sharpness
 from edgefish.core.geometry import Fit, Size, resize_labels
 from edgefish.core.prediction import NonFiniteScores, Prediction, finite
 from edgefish.core.records import Passage, Record
 from edgefish.core.spec import ModelSpec
-from edgefish.runtime.condition import sharpness
 from edgefish.runtime.settings import Thresholds
 from edgefish.runtime.timing import Timings
 from edgefish.runtime.verdict import NO_DISEASE, Finding, judge, not_assessable

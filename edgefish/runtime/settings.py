@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints, field_validator
 
+from edgefish.core.clarity import DARK_BELOW
 from edgefish.core.frames import Box
 from edgefish.core.spec import ModelSpec
 
@@ -39,7 +40,7 @@ class Thresholds(Strict):
     min_lesion_share: float = Field(default=0.005, ge=0, lt=1)  # of the body, for a view to show a lesion
     min_fish_pixels: int = Field(default=80, ge=0)  # a shorter fish is not assessable
     min_sharpness: float = Field(default=0.12, ge=0, lt=1)  # nor is a more blurred one
-    dark_below: int = Field(default=25, ge=0, le=255)  # the brightness of the brightest hundredth of the picture
+    dark_below: int = Field(default=DARK_BELOW, ge=0, le=255)
     frozen_after: float = Field(default=30.0, gt=0)  # seconds without a new picture
 
     @property

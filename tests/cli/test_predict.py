@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from edgefish.core.photos import find_photos
 from edgefish.data.readers.folder import Folder
@@ -42,6 +42,18 @@ def test_equal_stems_get_distinct_masks_and_names_stay_text(tank_model, photo, t
     assert len({path.name.casefold() for path in (tmp_path / "out/masks").iterdir()}) == 5
     assert {row["photo"]: row["mask"] for row in table(tmp_path / "out")}["'=1+1.jpg"] == "masks/=1+1.png"
     assert {row["photo"]: row["mask"] for row in table(tmp_path / "out")}["a-2.jpg"] == "masks/a-2.png"
+
+
+def test_a_dark_or_blurred_photo_is_not_called_healthy(photo, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    water = Image.fromarray(np.random.default_rng(0).integers((20, 90, 110), (50, 120, 140), (224, 224, 3), np.uint8))
+    water.save(photos / "clear.png")
+    water.resize((40, 40)).save(photos / "small.png")
+    water.point(lambda level: level // 10).save(photos / "dark.png")
+    Image.open(photo).convert("L").filter(ImageFilter.GaussianBlur(12)).save(photos / "fouled.png")
+    assert succeeds("predict", "starter", photos, "--out", tmp_path / "out")["unclear"] == 2
+    verdicts = [(row["picture"], row["flagged"]) for row in table(tmp_path / "out")]
+    assert verdicts == [("ok", "False"), ("dark", ""), ("blurred", ""), ("ok", "False")]
 
 
 def test_a_bad_photo_is_named_and_the_others_are_finished(tank_model, photo, tmp_path):
