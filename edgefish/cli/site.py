@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +17,7 @@ from edgefish.core.model import Model
 from edgefish.core.model_file import STARTER
 from edgefish.core.outputs import STORE_NAME
 from edgefish.core.parallel import Progress
+from edgefish.monitor.claims import claim
 from edgefish.monitor.history import open_history
 from edgefish.monitor.settings import MonitorSettings
 from edgefish.monitor.sinks import open_monitor
@@ -104,11 +105,11 @@ def run_site(
     if overlay and not any(isinstance(source, VideoFile) for source in sources):
         raise InputError("--overlay draws on video files. Watch cameras with --serve; for photos use edgefish predict.")
     loop = Loop(model, site, edgefish.load(site.inspector, site.backend) if site.inspector else None)
-    with (
-        _on_signals(loop.stop),
-        OverlayVideos(out, sources if overlay else []) as videos,
-        closing(open_monitor(out, site, serve=serve)) as monitor,
-    ):
+    with _on_signals(loop.stop), ExitStack() as parts:
+        for camera in (source.camera for source in sources if source.live):
+            parts.enter_context(claim(out, camera.tank, camera.name))
+        videos = parts.enter_context(OverlayVideos(out, sources if overlay else []))
+        monitor = parts.enter_context(closing(open_monitor(out, site, serve=serve)))
         if monitor.url:
             note(f"Live view: {monitor.url}")
         viewers = [videos, monitor.viewer] if monitor.viewer else [videos]

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -67,12 +67,18 @@ def validated(kind: type[Settings], values: object, source: object) -> Settings:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        problems = "; ".join(
-            f"{'.'.join(map(str, item['loc'])) or 'settings'}: "
-            + ("unknown key, check its spelling" if item["type"] == "extra_forbidden" else item["msg"])
-            for item in error.errors()
+        problems = (
+            f"{'.'.join(map(str, item['loc'])) or 'settings'}: {_in_plain_words(item)}" for item in error.errors()
         )
-        raise InputError(f"{source}: {problems}") from None
+        raise InputError(f"{source}: {'; '.join(problems)}") from None
+
+
+def _in_plain_words(problem: Mapping[str, Any]) -> str:
+    if problem["type"] == "extra_forbidden":
+        return "unknown key, check its spelling" + " and the [section] above it" * (len(problem["loc"]) > 1)
+    if problem["type"] == "tuple_type":
+        return "should be a list" + ", so give its section [[double brackets]]" * isinstance(problem["input"], dict)
+    return problem["msg"].removeprefix("Value error, ")
 
 
 def check_format(document: object, supported: int, source: object) -> None:

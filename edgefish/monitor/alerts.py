@@ -55,7 +55,8 @@ class AlertRules:
         elif stretch.state in self._rules.camera_down_states:
             self._down_seconds[camera] += max(0, stretch.end - stretch.start)
             if self._down_seconds[camera] >= self._rules.camera_down_seconds:
-                text = f"Camera {camera} ({tank}) is down: {stretch.detail or stretch.state}. Its fish are not seen."
+                cause = (stretch.detail or stretch.state).rstrip(".")
+                text = f"Camera {camera} ({tank}) is down: {cause}. Its fish are not seen."
                 self._raise(subject, stretch.end, CAMERA_QUIET_SECONDS, "camera_down", text, about)
 
     def _check_tank(self, source: SourceOpened, now: float) -> int:

@@ -1,6 +1,5 @@
 """One or more stores read as a single history, in which everything counts once."""
 
-import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from edgefish.core.errors import InputError
 from edgefish.core.files import validated
 from edgefish.monitor.settings import ReportSettings
-from edgefish.monitor.store import snapshot
+from edgefish.monitor.store import saved_settings, snapshot
 
 
 class Source(NamedTuple):
@@ -82,7 +81,7 @@ def open_history(folders: Sequence[Path], given_stock: Mapping[str, int] = {}) -
         for folder in folders:
             stores.append(store := stack.enter_context(snapshot(folder)))
             sources += read_sources(store)
-            saved = {key: json.loads(value) for key, value in store.execute("SELECT key, value FROM settings")}
+            saved = saved_settings(store)
             values = {key: saved[key] for key in ReportSettings.model_fields if saved.get(key)} | values
             stock = saved.get("stock", {}) | stock
         tanks = sorted({source.tank for source in sources})

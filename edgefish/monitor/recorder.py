@@ -17,11 +17,12 @@ from edgefish.core.records import Coverage, FrameRecord, Passage, Record, Source
 from edgefish.monitor.retention import drop_replaced, trim_live, trim_pictures
 from edgefish.monitor.rows import ADD_FRAME, ADD_PASSAGE, ADD_PICTURE, SET_COVERAGE, SET_PROGRESS, SourceRows
 from edgefish.monitor.settings import MonitorSettings, ReportSettings
-from edgefish.monitor.store import Statement, open_store, transaction
+from edgefish.monitor.store import Statement, open_store, saved_settings, transaction
 
 log = logging.getLogger(__name__)
 MOST_HELD = 20_000  # statements that wait in memory for a full disk
 TRIM_SECONDS = 60
+DELETING_LIMITS = {"frames_per_camera", "pictures_mb"}  # their defaults must not undo what a site file has kept
 
 for _scalar in (np.float32, np.int32, np.int64, np.bool_):  # sqlite3 would silently store their bytes
     sqlite3.register_adapter(_scalar, methodcaller("item"))
@@ -37,25 +38,31 @@ class Recorder:
         self.has_room = True  # for pictures
         self.recordings: set[str] = set()  # the files of this run
         self.watched_live = False
-        self._folder, self._settings = folder, settings
+        self._folder, self._device = folder, settings.device
         self._sources: dict[str, SourceRows] = {}
         self._finished: set[str] = set()
         self._next_trim = 0.0
         # A run with no site file leaves the folder's settings as they are.
         given = settings.model_dump(include=settings.model_fields_set & set(ReportSettings.model_fields))
+        saved = saved_settings(self.store)
+        if "stock" in given:
+            given["stock"] = saved.get("stock", {}) | given["stock"]
+        given |= settings.retention.model_dump(include=DELETING_LIMITS, exclude_unset=True)
+        raised = {key: saved[key] for key in DELETING_LIMITS if saved.get(key, 0) > getattr(settings.retention, key)}
+        self._limits = settings.retention.model_copy(update={key: raised[key] for key in raised.keys() - given.keys()})
         self._waiting: list[Statement] = [
             ("REPLACE INTO settings (key, value) VALUES (?, ?)", (key, json.dumps(value)))
             for key, value in given.items()
         ]
 
     def add(self, records: Iterable[Record]) -> None:
-        self.has_room = shutil.disk_usage(self._folder).free >= self._settings.retention.min_free_mb * 1e6
-        with_pictures = self.has_room and not self.problem and self._settings.retention.pictures_mb > 0
+        self.has_room = shutil.disk_usage(self._folder).free >= self._limits.min_free_mb * 1e6
+        with_pictures = self.has_room and not self.problem and self._limits.pictures_mb > 0
         touched = set()
         for record in records:
             if isinstance(record, SourceOpened):
                 self._sources[record.camera] = rows = SourceRows(record)
-                self._waiting.append(rows.opening(self._settings.device))
+                self._waiting.append(rows.opening(self._device))
                 if record.recording:
                     self.recordings.add(record.recording)
                 self.watched_live |= rows.live
@@ -82,7 +89,7 @@ class Recorder:
             if last or time.monotonic() >= self._next_trim:
                 self._next_trim = time.monotonic() + TRIM_SECONDS
                 with transaction(self.store):
-                    trim_live(self.store, self._settings.retention)
+                    trim_live(self.store, self._limits)
         except sqlite3.OperationalError as error:
             if not self.problem and self.watched_live:
                 log.error("%s: %s. Passages wait in memory until it can be written.", self._folder / STORE_NAME, error)
@@ -96,7 +103,7 @@ class Recorder:
             for recording in self._finished:
                 drop_replaced(self.store, recording)
             if any(sql is ADD_PICTURE for sql, _ in self._waiting):
-                trim_pictures(self.store, self._settings.retention.pictures_mb)
+                trim_pictures(self.store, self._limits.pictures_mb)
         self._waiting, self._finished, self.problem = [], set(), None
 
     def _shed(self) -> None:

@@ -7,7 +7,16 @@ from typing import Annotated, Any
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, SecretStr, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from edgefish.core.records import CameraState
 
@@ -20,6 +29,12 @@ def _known_zone(name: str) -> str:
     except (KeyError, ValueError, OSError):
         raise ValueError("not a known time zone; use a name such as Europe/Oslo") from None
     return name
+
+
+def _long_enough(token: SecretStr) -> SecretStr:
+    if len(token) < 16:
+        raise ValueError("needs 16 characters or more")
+    return token
 
 
 def _from_environment(variable: str) -> Any:
@@ -42,7 +57,7 @@ class Serve(_Section):
     enabled: bool = False
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=8765, ge=0, le=65535)
-    token: Annotated[SecretStr, Field(min_length=16)] | None = _from_environment("EDGEFISH_TOKEN")
+    token: Annotated[SecretStr, AfterValidator(_long_enough)] | None = _from_environment("EDGEFISH_TOKEN")
 
 
 class Mqtt(_Section):
@@ -65,6 +80,12 @@ class Alerts(_Section):
     camera_down_states: tuple[CameraState, ...] = ("offline", "frozen", "blurred", "fault")  # nights are dark
     webhook: SecretStr | None = _from_environment("EDGEFISH_WEBHOOK")  # such URLs usually hold a key
     mqtt: Mqtt | None = None
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> "Alerts":
+        if self.window_hours * 60 <= self.sustain_minutes:
+            raise ValueError(f"window_hours must be longer than sustain_minutes ({self.sustain_minutes:g})")
+        return self
 
     @field_validator("webhook")
     @classmethod

@@ -75,7 +75,7 @@ class Status:
         }
         limits = {
             "The disk is nearly full, so no pictures are saved.": not self.has_room,
-            **{f"{count} alerts wait to be sent by {name}.": count for name, count in list(self.unsent.items())},
+            **{f"Alerts waiting to be sent by {name}: {count}.": count for name, count in list(self.unsent.items())},
             **{
                 f"{name} is {camera.state}.": camera.state not in ("ok", "starting", "finished")
                 for name, camera in list(self.cameras.items())

@@ -1,5 +1,6 @@
 """Opening the SQLite store of an output folder, to write it or to read a snapshot."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -22,10 +23,7 @@ Statement = tuple[str, tuple[Any, ...]]
 def open_store(folder: Path) -> sqlite3.Connection:
     """A connection that may write. The store is created if need be."""
     path = folder / STORE_NAME
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: {error.strerror}. Choose a folder that you can write to.") from None
+    make_folder(folder)
     with explained(path):
         store = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
         try:
@@ -44,6 +42,17 @@ def open_store(folder: Path) -> sqlite3.Connection:
             store.close()
             raise
     return store
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}. Choose a folder that you can write to.") from None
+
+
+def saved_settings(store: sqlite3.Connection) -> dict[str, Any]:
+    return {key: json.loads(value) for key, value in store.execute("SELECT key, value FROM settings")}
 
 
 @contextmanager

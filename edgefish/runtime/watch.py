@@ -83,6 +83,8 @@ class Watch:
     def close(self, ended: bool = False) -> None:
         if not (ended or self.closed or self.source.live):
             self.source.problems.append(f"The run was stopped before the end of {self.source.location}.")
+        if self.source.live and not (self.closed or self.frames):
+            self.source.problems.append(f"{self._name} gave no picture. {self._coverage.detail or ''}".strip())
         if self.started and not self.closed and not self.source.stills:
             self._counter.finish()
             self._coverage.flush()

@@ -1,5 +1,6 @@
 """Live cameras, against real servers on loopback."""
 
+import re
 import shutil
 import signal
 import threading
@@ -13,8 +14,11 @@ import cv2
 import numpy as np
 import pytest
 
+from edgefish.cli.site import Site, run_site
+from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
 from edgefish.core.records import SourceClosed
+from edgefish.monitor.claims import claim
 from edgefish.runtime.loop import Loop
 from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources import live, open_sources
@@ -179,7 +183,26 @@ def test_a_wrong_password_is_explained_and_no_password_is_recorded(server, clip,
         )
         goes_offline(records, "closed")
     assert records[0].location == f"rtsp://127.0.0.1:{server.port}/fish" and "wrong is offline" in caplog.text
+    assert any(re.match("wrong gave no picture.*password", problem) for problem in records.summary.problems)
     assert not any(secret in f"{records} {records.summary} {caplog.text}" for secret in (PASSWORD, "0ne"))
+
+
+def test_a_camera_is_recorded_into_a_folder_by_one_run_at_a_time(tmp_path):
+    def run(name):
+        sources = open_sources([camera(f"http://127.0.0.1:{free_port()}/video", name)])
+        return run_site(Site(), sources, stand_in(), tmp_path, duration=0.1)
+
+    with claim(tmp_path, camera("", "north").tank, "north"):
+        with pytest.raises(InputError, match="Another run is recording the camera 'north'"):
+            run("north")
+        run("south")
+    assert run("north").summary.stopped
+
+
+@needs_gstreamer
+def test_a_decoder_that_does_not_exist_is_refused_at_the_start():
+    with pytest.raises(InputError, match="decoder"):
+        open_sources([camera("rtsp://cam.example/live", decoder="hardware")])
 
 
 @pytest.fixture

@@ -27,6 +27,10 @@ def test_the_example_is_valid_with_and_without_its_comments(tmp_path):
     [
         (CAMERA + "fsp = 5", r"cameras\.0\.fsp: unknown key"),
         (CAMERA + "region = [0, 0, 1920, 1080]", "shares of the picture"),
+        (CAMERA + 'time_zone = "UTC"', r"the \[section\] above it"),
+        (CAMERA.replace("[[cameras]]", "[cameras]"), "double brackets"),
+        (CAMERA + "[alerts]\nwindow_hours = 0.5", r"alerts: window_hours must be longer than sustain_minutes \(30\)"),
+        (CAMERA + '[serve]\ntoken = "hush"', "16 characters"),
         (CAMERA + "fps = 0", "fps"),
         (CAMERA * 2, "two cameras are named 'north'"),
         (CAMERA + "[thresholds]\nlesion = 50", r"thresholds\.lesion"),

@@ -94,6 +94,13 @@ def test_a_recorders_channels_are_tanks_of_their_own_and_nothing_else_of_a_query
     assert tanks == ["recorder.example/live channel=1", "recorder.example/live channel=2"]
 
 
+def test_channels_whose_paths_are_too_long_to_show_keep_their_own_tanks_in_any_order():
+    addresses = [f"rtsp://admin:hush@recorder.example/h264Preview_0{number}_main" for number in (1, 2)]
+    first, second = (camera.tank for camera in cameras_for(addresses))
+    assert first != second and "Preview" not in first
+    assert cameras_for([addresses[1].replace("hush", "changed")])[0].tank == second
+
+
 def test_joining_a_tank_of_the_same_name_is_announced():
     for folder, frames in ("a", 5), ("b", 6):
         Path(folder).mkdir()

@@ -111,7 +111,7 @@ def test_a_webhook_gets_its_alerts_in_order_after_failing_and_a_restart(tmp_path
     with monitor_on(tmp_path) as monitor:
         send(monitor, opened(), *outage(0), stretch(MONDAY + 120))
         wait_until(lambda: f"HTTP status {failure}" in caplog.text)
-        wait_until(lambda: "2 alerts wait to be sent by webhook." in monitor.status.as_json()["problems"])
+        wait_until(lambda: "Alerts waiting to be sent by webhook: 2." in monitor.status.as_json()["problems"])
     wait_until(lambda: "webhook" not in [thread.name for thread in threading.enumerate()])
     hook.status = 200
     with monitor_on(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 
 from edgefish.core.errors import InputError
 from edgefish.core.files import validated
+from edgefish.monitor.history import open_history
 from edgefish.monitor.settings import MonitorSettings
 from tests.loop.servers import wait_until
 from tests.monitor.commands import child, edgefish, report
@@ -85,6 +86,26 @@ def test_live_frames_are_trimmed_across_restarts_but_passages_and_files_stay(tmp
     live = query(tmp_path, "SELECT frame FROM frames JOIN sources ON id = source WHERE camera = 'cam' ORDER BY 1")
     assert [index for (index,) in live] == [*range(24, 30), *range(100, 104)]
     assert (count(tmp_path, "frames"), count(tmp_path, "passages")) == (40, 2)
+
+
+def test_a_run_with_no_limits_of_its_own_deletes_nothing_that_a_site_file_kept(tmp_path):
+    def pictured(recording):
+        return opened("file", recording=recording), passage(verdict="lesion", picture=evidence(), camera="file")
+
+    store(tmp_path, opened(), frame(0), *pictured("a"), retention={"frames_per_camera": 10**7, "pictures_mb": 10**4})
+    with closing(sqlite3.connect(tmp_path / "edgefish.db")) as database, database:
+        database.executescript("UPDATE sources SET frames = 600000; UPDATE pictures SET bytes = 3000000000")
+    store(tmp_path, *pictured("b"))
+    assert (count(tmp_path, "frames"), count(tmp_path, "pictures")) == (1, 2)
+    store(tmp_path, *pictured("c"), retention={"frames_per_camera": 500_000, "pictures_mb": 2000})
+    assert count(tmp_path, "frames") == 0 and query(tmp_path, "SELECT max(bytes) < 1e9 FROM pictures") == [(1,)]
+
+
+def test_each_site_file_adds_its_tanks_stock(tmp_path):
+    store(tmp_path, opened(), stock={"A": 10, "B": 20})
+    store(tmp_path, opened(), stock={"B": 25})
+    with open_history([tmp_path]) as history:
+        assert history.settings.stock == {"A": 10, "B": 25}
 
 
 def test_history_days_keeps_the_latest_days(tmp_path):

@@ -12,13 +12,12 @@ from edgefish.core.media import VIDEO_SUFFIXES
 from edgefish.core.photos import find_files, is_photo
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources import gstreamer
-from edgefish.runtime.sources.addresses import URL, VARIABLE, public, with_secrets
+from edgefish.runtime.sources.addresses import URL, VARIABLE, public, short_name, with_secrets
 from edgefish.runtime.sources.base import Source
 from edgefish.runtime.sources.files import Photos, VideoFile
 from edgefish.runtime.sources.live import NetworkCamera, Pipeline, UsbCamera
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
-CHANNEL = re.compile(r"[?&]((?:channel|camera)=\d{1,3})(?=&|$)")  # of a recorder. The rest of a query may be secret
 USB = re.compile(r"usb:(.+)|(/dev/(?:video|v4l/).*)")
 
 
@@ -29,7 +28,7 @@ def cameras_for(sources: Sequence[str], tank: str | None = None) -> list[Camera]
         if source.startswith("gst:"):
             stem = "pipeline"
         elif URL.match(source) or ("@" in source and not Path(source).exists()):
-            stem = public(source).split("://")[-1] + "".join(f" {part}" for part in CHANNEL.findall(source))
+            stem = short_name(source)
         else:
             path = Path(source).absolute()
             stem = path.resolve().name if path.is_dir() else path.stem

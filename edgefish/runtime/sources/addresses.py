@@ -1,5 +1,6 @@
 """Camera addresses: filling in their secrets, and showing them without."""
 
+import hashlib
 import os
 import re
 from urllib.parse import quote, unquote
@@ -8,6 +9,8 @@ from edgefish.core.errors import InputError
 
 URL = re.compile(r"(?P<scheme>[a-zA-Z][\w+]+)://(?P<rest>.*)", re.DOTALL)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
+CHANNEL = re.compile(r"[?&]((?:channel|camera)=\d{1,3}|src=[\w-]{1,15})(?=&|$)")  # the rest of a query may be secret
+LONG_WORD = re.compile(r"[^/]{16}")  # in a path, it may be a key
 
 
 def with_secrets(source: str, camera: str) -> str:
@@ -26,13 +29,25 @@ def with_secrets(source: str, camera: str) -> str:
 
 def public(url: str) -> str:
     """Scheme, host and path. Cameras take passwords in the login, in the query, and as key=value in the path."""
+    scheme, host, path = _without_secrets(url)
+    return (f"{scheme}://" if scheme else "") + host + (f"/{path}" if path and not LONG_WORD.search(path) else "")
+
+
+def short_name(url: str) -> str:
+    """The same in every run, and different for each channel of a recorder."""
+    path = _without_secrets(url)[2]
+    marks = [f"#{hashlib.sha256(path.encode()).hexdigest()[:4]}"] if LONG_WORD.search(path) else []
+    return " ".join([public(url).split("://")[-1], *marks, *CHANNEL.findall(url)])
+
+
+def _without_secrets(url: str) -> tuple[str, str, str]:
     scheme, rest = url.split("://", 1) if URL.match(url) else ("", url)
     login, _, place = rest.rpartition("@")
     if re.search(r"[/?].*=", login):  # that @ may be inside such a password
         place = ""
     host, _, path = re.split(r"[?#]", place)[0].partition("/")
-    plain = re.fullmatch(r"[\w./ -]+", path) and not re.search(r"pass|pw|token|key|[^/]{16}", path, re.IGNORECASE)
-    return (f"{scheme}://" if scheme else "") + (host or "...") + (f"/{path}" if plain else "")
+    plain = re.fullmatch(r"[\w./ -]+", path) and not re.search(r"pass|pw|token|key", path, re.IGNORECASE)
+    return scheme, host or "...", path if plain else ""
 
 
 def scrubbed(message: str, pipeline: list[str]) -> str:

@@ -45,6 +45,10 @@ def hardware_decoders(camera: Camera) -> dict[str, list[str]]:
     if decoder == "software":
         return {}
     require(camera)
+    if not _has_element((*decoder.split(), "")[0]):
+        raise InputError(
+            f"Camera '{camera.name}' has a decoder that GStreamer does not know. Use auto, software or its elements."
+        )
     return {codec: f"fdsrc blocksize=1048576 ! {parser} ! {decoder}".split() for codec, parser in PARSERS.items()}
 
 
