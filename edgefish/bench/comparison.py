@@ -1,5 +1,6 @@
 """Scores over seeds, and the paired bootstrap between two groups of runs (the paper's Table 4)."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,9 +53,14 @@ def over_seeds(runs: Sequence[Resampled]) -> dict[str, dict[str, Any]]:
     return summary
 
 
-def paired_bootstrap(runs: Sequence[Resampled], others: Sequence[Resampled]) -> dict[str, dict[str, Any]]:
-    """The difference of the two groups' means, with its 95% interval and two-sided p over resampled pictures."""
-    summary = {}
+def paired_bootstrap(
+    runs: Sequence[Resampled], others: Sequence[Resampled], telling: float = math.inf
+) -> dict[str, dict[str, Any]]:
+    """The difference of the two groups' means, with its 95% interval and two-sided p over resampled pictures.
+
+    A bootstrap of a few pictures is too sure of itself, so p is at least the chance that all `telling` ones agree.
+    """
+    summary, least_p = {}, 2 ** (1 - telling)
     for name in runs[0]:
         difference = np.mean([run[name] for run in runs], 0) - np.mean([run[name] for run in others], 0)
         if np.isfinite(difference[0]):
@@ -62,7 +68,7 @@ def paired_bootstrap(runs: Sequence[Resampled], others: Sequence[Resampled]) -> 
             tail = min(np.sum(resamples <= 0), np.sum(resamples >= 0))
             summary[name] = {
                 "difference": float(difference[0]),
-                "interval": np.percentile(resamples, (2.5, 97.5)).tolist(),
-                "p": min(1.0, float(2 * (tail + 1) / (len(resamples) + 1))),
+                "interval": np.percentile(resamples, (2.5, 97.5)).tolist() if least_p < 0.05 else None,
+                "p": min(1.0, max(least_p, float(2 * (tail + 1) / (len(resamples) + 1)))),
             }
     return summary

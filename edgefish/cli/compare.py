@@ -48,9 +48,12 @@ def compare(
                 raise InputError(f"{name} and {ours[0]} split the data differently. Compare runs with the same split.")
             if record.spec.task == "classify":
                 scored[name] = comparison.resampled_classification(*class_probabilities(model, samples, advance))
+                telling = len(samples)
             else:
                 counts = pixel_counts(model, samples, progress=advance)
                 scored[name] = comparison.resampled_segmentation(counts, record.spec.classes)
+                diseased = sum(each.confusion[record.spec.classes.first_disease :].any() for each in counts)
+                telling = int(diseased) or len(samples)
 
     result: dict[str, Any] = {"split": split, "images": len(samples)}
     lines = [f"{len(samples)} pictures of split '{split}'."]
@@ -60,9 +63,12 @@ def compare(
         rows = ((name, percent(row["mean"]), percent(row["std"]), _span(row)) for name, row in result[key].items())
         lines += [f"\n{', '.join(names)}", table(("figure", "mean", "deviation", "95% interval"), rows)]
     if others:
-        result["paired"] = paired = comparison.paired_bootstrap(groups["runs"], groups["against"])
+        result["paired"] = paired = comparison.paired_bootstrap(groups["runs"], groups["against"], telling)
         rows = ((name, percent(row["difference"]), _span(row), f"{row['p']:.4f}") for name, row in paired.items())
         lines += ["\nPaired bootstrap, 10,000 resamples", table(("figure", "difference", "95% interval", "p"), rows)]
+        lines += ["It draws pictures, not seeds. Give several runs on each side to see what a seed changes."] * (
+            min(len(ours), len(others)) == 1
+        )
     finish(result, as_json, lines)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edgefish.cli.output import DataArgument, JsonFlag, command, finish, note, percent, progress, table
+from edgefish.cli.output import DataArgument, JsonFlag, Refusals, command, finish, note, percent, progress, table
 from edgefish.core.errors import InputError
 
 app = typer.Typer(help="Check, convert and gather labelled photos.", no_args_is_help=True, rich_markup_mode=None)
@@ -119,11 +119,14 @@ def frames(
     """Save the most varied sharp frames of each video, for labelling."""
     from edgefish.data.video_frames import sample_frames
 
-    written: list[Path] = []
+    written, refused = list[Path](), Refusals()
     for video in videos:
         with progress(f"Sampling {video.name}") as advance:
             try:
                 sampled = sample_frames(video, out, count, advance)
+            except InputError as error:
+                refused.add(str(error))
+                continue
             except OSError as error:
                 raise InputError(f"{out} cannot be written: {error.strerror}. Give another folder as --out.") from None
         written += sampled.written
@@ -131,12 +134,14 @@ def frames(
             note(f"{video} is damaged: {sampled.damage}.")
         if len(sampled.written) < count:
             note(f"{video} has only {len(sampled.written)} new frame(s) that differ enough to be worth labelling.")
-    finish(
-        {"out": out, "frames": len(written), "files": written},
-        as_json,
-        [f"Wrote {len(written)} frame(s) to {out}. Outline the fish and their lesions in Labelme."],
-        command("data", "check", out),
-    )
+    if len(refused) < len(videos):
+        finish(
+            {"out": out, "frames": len(written), "files": written},
+            as_json,
+            [f"Wrote {len(written)} frame(s) to {out}. Outline the fish and their lesions in Labelme."],
+            command("data", "check", out),
+        )
+    refused.fail_if_any(len(videos), "videos")
 
 
 def _body(option: str | None) -> str | None:

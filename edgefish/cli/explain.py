@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgefish.cli.output import JsonFlag, PhotosArgument, finish, progress
+from edgefish.cli.output import JsonFlag, PhotosArgument, Refusals, finish, progress
 from edgefish.core.errors import InputError
 from edgefish.core.torch_import import importing_torch
 
@@ -29,12 +29,18 @@ def explain(
     photos, spec = named_photos(paths, out), RunFolder(run).record().spec
     if spec.task != "segment":
         raise InputError(f"{run} is a classifier, and explain draws a segmenter's maps.")
-    network, written = RunFolder(run).network()[0], []
+    network, written, refused = RunFolder(run).network()[0], [], Refusals()
     with progress("Photos") as advance:
         for name, photo in photos.items():
-            size = spec.fit(photo_size(photo)).content
-            panels = explanation(network, spec, resize(read_photo(photo, size), size))
+            try:
+                size = spec.fit(photo_size(photo)).content
+                panels = explanation(network, spec, resize(read_photo(photo, size), size))
+            except InputError as error:
+                refused.add(str(error))
+                continue
             written.append(out / f"{name}.explained.png")
             draw_panels(panels, len(panels), written[-1])
             advance(len(written), len(photos))
-    finish({"written": written}, as_json, [f"Wrote {len(written)} figures to {out}."])
+    if written:
+        finish({"written": written}, as_json, [f"Wrote {len(written)} figures to {out}."])
+    refused.fail_if_any(len(photos), "photos")

@@ -25,7 +25,7 @@ def export(
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write one deployable file, proven as accurate as the run."""
+    """Write one deployable file, with each graph checked against the run."""
     from edgefish.core.files import chosen_settings, validated
     from edgefish.export.config import ExportConfig
 

@@ -11,6 +11,8 @@ from typing import Annotated, Any
 
 import typer
 
+from edgefish.core.errors import InputError
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A .edgefish file, a run folder, or starter.")]
 DataArgument = Annotated[list[Path], typer.Argument(metavar="DATA", help="Folders of labelled photos.")]
@@ -37,6 +39,18 @@ def progress(description: str) -> Iterator[Callable[[int, int | None], None]]:
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+class Refusals(list[str]):
+    """One file that cannot be read stops none of the others."""
+
+    def add(self, message: str) -> None:
+        note(f"Error: {message}")
+        self.append(message)
+
+    def fail_if_any(self, total: int, things: str) -> None:
+        if self:
+            raise InputError(f"{len(self)} of {total} {things} could not be read. They are named above.")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

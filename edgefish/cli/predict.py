@@ -11,12 +11,11 @@ from edgefish.cli.output import (
     ModelArgument,
     OverwriteFlag,
     PhotosArgument,
+    Refusals,
     command,
     finish,
-    note,
     progress,
 )
-from edgefish.core.errors import InputError
 
 
 def predict(
@@ -44,8 +43,9 @@ def predict(
         loaded.require("segment")
     with progress("Photos") as advance:
         outcome = predict_photos(loaded, photos, out, Extras(labelme, overlays, confidence), advance)
+    refused = Refusals()
     for message in outcome.refused:
-        note(f"Error: {message}")
+        refused.add(message)
     if outcome.rows:
         used, segments = loaded.backend_in_use(), loaded.spec.task == "segment"
         judges = segments and loaded.spec.classes.diseases
@@ -63,6 +63,7 @@ def predict(
         ]
         result = {"photos": len(outcome.rows), "flagged": flagged, "unclear": unclear, "refused": outcome.refused}
         result |= {"written": written, "backend": used.name, "predictions": outcome.rows}
-        finish(result, as_json, lines, command("run", model, "VIDEO", "--out", "tank") if segments else None)
-    if outcome.refused:
-        raise InputError(f"{len(outcome.refused)} of {len(photos)} photos could not be read. They are named above.")
+        following = ("data", "check", out / "labelme") if labelme else ("run", model, "VIDEO", "--out", "tank")
+        lines += ["Correct the pre-labels in Labelme before you train on them."] * labelme
+        finish(result, as_json, lines, command(*following) if segments else None)
+    refused.fail_if_any(len(photos), "photos")

@@ -88,7 +88,9 @@ def train(
 def eval_command(run: Path, data: list[Path]) -> str:
     from edgefish.train.run_folder import RunFolder
 
-    trained = RunFolder(run).record().config
+    record = RunFolder(run).record()
+    trained = record.config
     same_data = [str(word) for folder in trained.healthy for word in ("--healthy", folder)]
     same_data += ["--split-by", "file"] * (trained.split_by == "file")
+    same_data += ["--split", "val"] * ("test" not in record.splits.values())
     return command("eval", run, *data, *same_data)

@@ -39,7 +39,7 @@ class Video:
         streams = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         fault = None
         if not streams or container.format.name in TEXT_FORMATS or streams[0].codec_context is None:
-            fault = "holds no video. Give a video file, a folder of photos or a camera."
+            fault = "holds no video. Check that it is the right file."
         elif streams[0].codec_context.width * streams[0].codec_context.height > MAX_PIXELS:
             fault = "is larger than 8K. Record or export it at a smaller size."
         if fault:

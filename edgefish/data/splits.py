@@ -73,8 +73,9 @@ def split_photos(
         and split_by == "group"
         and any(place.split != "train" and place.key not in known for place in placements)
     ):
-        message = f"Edited copies cannot be recognised for {counted(len(unchecked), 'training photo')} not found here"
-        problems.append(Problem("unchecked", message, "Run `edgefish data check` on the training data once"))
+        message = f"An earlier model learnt from {counted(len(unchecked), 'photo')} not found here"
+        advice = "Only if yours may include edited copies of those, run `edgefish data check` on its data once"
+        problems.append(Problem("unchecked", message, advice))
     if len(candidates) > 1 and len(set(grouping.groups)) == 1:
         message = "All the photos are copies or near-identical frames of one picture, so none can be held out"
         problems.append(Problem("one_group", message, "Add photos of other fish, or frames from other days"))

@@ -63,6 +63,10 @@ class Gate:
         chosen = telling_pictures(self.expected)
         self._references = [np.concatenate([side[index] for index in chosen]) for side in (self.inputs, self.expected)]
 
+    @property
+    def judges_lesions(self) -> bool:
+        return self.accuracy["diseased_images"] >= ENOUGH_DISEASED
+
     def references(self) -> bytes:
         """A few inputs and their firm verdicts, for a device to check itself on."""
         np.savez_compressed(file := io.BytesIO(), pictures=self._references[0], expected=self._references[1])
@@ -80,7 +84,7 @@ class Gate:
         failures += self._paired_drops(counts)
         if self.spec.task == "classify":  # among few pictures, a single close call outweighs the allowed drop
             key, allowed = "accuracy", max(self.max_drop, 1.5 / accuracy["images"])
-        elif accuracy["diseased_images"] >= ENOUGH_DISEASED:
+        elif self.judges_lesions:
             key, allowed = "lesion_iou", self.max_drop
         else:
             return Verdict(accuracy, agreed, failures)

@@ -16,7 +16,7 @@ from edgefish.core.spec import ModelSpec, Shape
 from edgefish.data.cache import kept_in
 from edgefish.export.calibration import Calibration, calibrate
 from edgefish.export.config import ExportConfig
-from edgefish.export.gate import Gate, Verdict
+from edgefish.export.gate import ENOUGH_DISEASED, Gate, Verdict
 from edgefish.export.graph import trace
 from edgefish.export.lint import tensorrt_problems
 from edgefish.export.pictures import network_input, pictures_for
@@ -49,6 +49,11 @@ class ShapeExport:
         step = 1 if shape == "frame" else -(-len(calibration) // CALIBRATION_PICTURES)  # photos and crops alike
         self._pictures = calibration[::step][:CALIBRATION_PICTURES]
         self.gate = Gate(spec, self.size, self.original, validation, self._pictures, config.max_drop / 100)
+        if config.reduced_graphs and spec.task == "segment" and not self.gate.judges_lesions:
+            note(
+                f"Fewer than {ENOUGH_DISEASED} validation pictures have lesions, so lesion IoU cannot be held to "
+                "--max-drop. Agreement with the float model decides."
+            )
         self._calibration = cache(self.calibrate)
 
     def calibrate(self) -> Calibration:

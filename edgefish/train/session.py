@@ -56,6 +56,8 @@ def train(
     if resuming and epochs_done(run.history()) == config.epochs and not run.pictures("cache").exists():
         note(f"{out} had already finished.")
         return run if main else None
+    if resume and not earlier and main:
+        note(f"{out} holds no run to resume, so a new one begins.")
     keep_freed_memory()
 
     continuing = resuming and run.checkpoint.is_file()
@@ -76,10 +78,11 @@ def train(
             plan.record.spec = spec.model_copy(update={"synthetic": made_up})
             _prepare_folder(run, plan, earlier if resuming else None, progress)
             extra = f" and {len(plan.unlabelled)} that the teacher labelled" * bool(plan.unlabelled)
+            names = ", ".join(filter(None, (spec.classes.body, *spec.classes.diseases)))
             note(
                 f"Training {config.model} at {spec.photo_size} for {config.epochs} epochs on {len(plan.training)} "
                 f"pictures{extra} ({len(plan.validation)} to validate), on {accelerator.device.type} with "
-                f"{accelerator.mixed_precision.replace('no', 'fp32')}. Classes: {', '.join(spec.classes.diseases)}."
+                f"{accelerator.mixed_precision.replace('no', 'fp32')}. Classes: {names}."
             )
     accelerator.wait_for_everyone()
 
@@ -90,7 +93,11 @@ def train(
         list(trainer.epochs_left(no_progress))
         accelerator.end_training()
         return None
-    _follow(trainer, note, progress)
+    try:
+        _follow(trainer, note, progress)
+    except KeyboardInterrupt:
+        note(f"Stopped. The same command with --resume continues after epoch {epochs_done(run.history())}.")
+        raise
     accelerator.end_training()
     draw_curves(run.history(), out / "curves.png")
     draw_samples(open_run(out), trainer.validation, out / "samples.jpg")
@@ -151,7 +158,8 @@ def _follow(trainer: Trainer, note: Note, progress: Progress) -> None:
                         board.add_scalar(f"{part}/{name}", value, epoch)
             before = epochs_done(trainer.history[:-1])
             if count < 2 or 10 * epoch // trainer.epochs > 10 * before // trainer.epochs:
-                key = "accuracy" if "accuracy" in row["validation"] else "lesion_iou"
+                of_segmenter = "lesion_iou" if trainer.pictures.spec.classes.diseases else "body_iou"
+                key = "accuracy" if "accuracy" in row["validation"] else of_segmenter
                 recent = [row["seconds"] for row in trainer.history[earlier_rows + 1 :][-10:]] or [row["seconds"]]
                 minutes = (trainer.epochs - epoch) / (epoch - before) * sum(recent) / len(recent) / 60
                 note(

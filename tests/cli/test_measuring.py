@@ -77,6 +77,11 @@ def test_the_intervals_are_students_and_the_bootstraps():
     assert paired_bootstrap(runs[:1], runs[1:2])["accuracy"]["interval"] == pytest.approx(expected, abs=0.005)
 
 
+def test_a_few_pictures_that_all_agree_prove_nothing():
+    right, wrong = (resampled_classification(np.zeros(3, int), np.array([row] * 3)) for row in ((1, 0), (0, 1)))
+    assert paired_bootstrap([right], [wrong], 3)["accuracy"] == {"difference": 1, "interval": None, "p": 0.25}
+
+
 @pytest.mark.parametrize("run", ["tank_run", "paper_run"])
 def test_explain_draws_five_panels(run, request, few_photos, tmp_path):
     result = succeeds("explain", request.getfixturevalue(run), find_photos(few_photos)[0], "--out", tmp_path)
