@@ -75,6 +75,8 @@ def run(
         raise EdgefishError(f"{site.model} gave no finite output. Export it again at a higher precision.")
     if not summary.frames and summary.problems and all(source.complete for source in opened):
         raise InputError("No picture could be read. The warnings above name the files.")
+    if duration and not summary.frames and all(source.live for source in opened):
+        raise EdgefishError("No camera gave a picture. The warnings above say why.")
     lines = [*describe(summary), *(f"Wrote {path}" for path in written)]
     finish({**asdict(summary), "written": written}, as_json, lines, command("report", site.out))
 

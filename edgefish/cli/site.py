@@ -1,5 +1,6 @@
 """A site: the loop's settings joined with the monitor's, and the run that they describe. Imported inside commands."""
 
+import math
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -18,13 +19,13 @@ from edgefish.core.model_file import STARTER
 from edgefish.core.outputs import STORE_NAME
 from edgefish.core.parallel import Progress
 from edgefish.monitor.claims import claim
-from edgefish.monitor.history import open_history
+from edgefish.monitor.history import beginning, open_history, recording_starts
 from edgefish.monitor.settings import MonitorSettings
 from edgefish.monitor.sinks import open_monitor
 from edgefish.runtime.loop import Loop, Summary
 from edgefish.runtime.overlays import OverlayVideos
 from edgefish.runtime.settings import Camera, LoopSettings
-from edgefish.runtime.sources import cameras_for, located, open_sources
+from edgefish.runtime.sources import cameras_for, located, name_of, open_sources
 from edgefish.runtime.sources.base import Source
 from edgefish.runtime.sources.files import VideoFile
 
@@ -105,9 +106,10 @@ def run_site(
     if overlay and not any(isinstance(source, VideoFile) for source in sources):
         raise InputError("--overlay draws on video files. Watch cameras with --serve; for photos use edgefish predict.")
     loop = Loop(model, site, edgefish.load(site.inspector, site.backend) if site.inspector else None)
+    _keep_times([source for source in sources if not source.live], out)
     with _on_signals(loop.stop), ExitStack() as parts:
-        for camera in (source.camera for source in sources if source.live):
-            parts.enter_context(claim(out, camera.tank, camera.name))
+        for view, name in {_view(source.camera): source.camera.name for source in sources if source.live}.items():
+            parts.enter_context(claim(out, view, name))
         videos = parts.enter_context(OverlayVideos(out, sources if overlay else []))
         monitor = parts.enter_context(closing(open_monitor(out, site, serve=serve)))
         if monitor.url:
@@ -115,6 +117,16 @@ def run_site(
         viewers = [videos, monitor.viewer] if monitor.viewer else [videos]
         summary = loop.run(sources, monitor, viewers, progress, duration)
     return Outcome(summary, [*monitor.written, *videos.written])
+
+
+def _keep_times(files: Sequence[Source], out: Path) -> None:
+    starts = recording_starts(out) if files else {}
+    for source in files:
+        source.keep_times(lambda recording: starts.get(beginning(recording), math.inf))
+
+
+def _view(camera: Camera) -> tuple[object, ...]:
+    return camera.tank, name_of(camera.source.get_secret_value().strip()), camera.region
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.files import atomic_path
 from edgefish.core.geometry import Size
-from edgefish.core.media import UNSET_CLOCK_YEAR
+from edgefish.core.media import plausible_time
 from edgefish.core.outputs import without_outputs
 
 MAX_PIXELS = 120_000_000  # above a 108-megapixel phone's
@@ -59,17 +59,16 @@ def photo_size(path: Path, *, content: bytes | None = None) -> Size:
         return Size(image.height, image.width) if _orientation(image) >= 5 else Size(*image.size)
 
 
-def time_taken(path: Path) -> float:
-    """By the photo's EXIF, in this computer's time zone if it names none. Otherwise, when the file last changed."""
+def time_taken(path: Path) -> float | None:
+    """By the photo's EXIF."""
     with suppress(InputError, IndexError), open_image(path) as image:
         tags = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)
         clock, zone = (str(tags.get(tag)) for tag in (ExifTags.Base.DateTimeOriginal, ExifTags.Base.OffsetTimeOriginal))
         stated = datetime.strptime(clock[:19], "%Y:%m:%d %H:%M:%S")
         with suppress(ValueError):
             stated = stated.replace(tzinfo=datetime.strptime(zone[:6], "%z").tzinfo)
-        if UNSET_CLOCK_YEAR < stated.year <= datetime.now().year + 1:
-            return stated.timestamp()
-    return path.stat().st_mtime
+        return plausible_time(stated)
+    return None
 
 
 def find_files(folder: Path, *, keep_labels: bool = False) -> list[Path]:

@@ -11,7 +11,7 @@ from av.container import InputContainer
 
 from edgefish.core.errors import InputError
 from edgefish.core.frames import BT709, UNSPECIFIED, Frame
-from edgefish.core.media import UNSET_CLOCK_YEAR
+from edgefish.core.media import plausible_time
 
 MAX_PIXELS = 8192 * 4608
 TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg draws text files as video
@@ -63,7 +63,7 @@ class Video:
         """When recording began, if the file says. A camera whose clock was never set does not count."""
         with suppress(KeyError, ValueError):
             stated = datetime.fromisoformat(self.container.metadata["creation_time"].replace("Z", "+00:00"))
-            return stated.timestamp() if stated.year > UNSET_CLOCK_YEAR else None
+            return plausible_time(stated)
         return None
 
     def packets(self) -> Iterator[av.Packet]:

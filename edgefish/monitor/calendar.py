@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta, tzinfo
 
+DAY = 86400  # seconds
 LONGEST_FILLED_GAP = 90  # days; a device that woke up in 1970 must not fill the report with empty weeks
 
 

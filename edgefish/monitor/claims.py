@@ -9,9 +9,12 @@ from edgefish.core.errors import InputError
 from edgefish.monitor.store import explained, make_folder
 
 
-def claim(folder: Path, tank: str, camera: str) -> AbstractContextManager[object]:
-    """SQLite's lock on an empty file works on every system, and ends with the process, however that ends."""
-    path = folder / f".camera-{hashlib.sha256(repr((tank, camera)).encode()).hexdigest()[:16]}.lock"
+def claim(folder: Path, view: tuple[object, ...], camera: str) -> AbstractContextManager[object]:
+    """`view` is the same for cameras that would count the same fish.
+
+    SQLite's lock on an empty file works on every system, and ends with the process, however that ends.
+    """
+    path = folder / f".camera-{hashlib.sha256(ascii(view).encode()).hexdigest()[:16]}.lock"
     make_folder(folder)
     with explained(path):
         lock = sqlite3.connect(path, timeout=1)

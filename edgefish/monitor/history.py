@@ -1,16 +1,19 @@
 """One or more stores read as a single history, in which everything counts once."""
 
+import math
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from edgefish.core.errors import InputError
 from edgefish.core.files import validated
+from edgefish.monitor.calendar import DAY
 from edgefish.monitor.settings import ReportSettings
-from edgefish.monitor.store import saved_settings, snapshot
+from edgefish.monitor.store import explained, open_store, saved_settings, snapshot
 
 
 class Source(NamedTuple):
@@ -33,6 +36,12 @@ class Source(NamedTuple):
     complete: bool
     frames: int
     records: int
+    since: float = -math.inf  # the time that this copy of it answers for
+    until: float = math.inf
+
+    def within(self, span: tuple[float, float]) -> tuple[int, float, float]:
+        """The values of a query by source and time."""
+        return self.id, max(span[0], self.since), min(span[1], self.until)
 
     @property
     def content(self) -> str:
@@ -53,10 +62,17 @@ def beginning(recording: str) -> str:
 
 def read_sources(store: sqlite3.Connection, recording: str | None = None) -> list[Source]:
     """All of them, or those that begin as `recording` does."""
-    query, values = f"SELECT {', '.join(Source._fields[1:])} FROM sources", []
+    query, values = f"SELECT {', '.join(Source._fields[1:-2])} FROM sources", []
     if recording:  # "." is the character after "-"
         query, values = f"{query} WHERE recording >= ?1 AND recording < ?1 || '.'", [beginning(recording)]
     return [Source(store, *row) for row in store.execute(query, values)]
+
+
+def recording_starts(folder: Path) -> dict[str, float]:
+    """By their `beginning`, as the latest run into the folder had them."""
+    with explained(folder), closing(open_store(folder)) as store:
+        rows = store.execute("SELECT recording, opened FROM sources WHERE recording IS NOT NULL ORDER BY added")
+        return {beginning(recording): opened for recording, opened in rows}
 
 
 def counted(sources: Iterable[Source]) -> list[Source]:
@@ -69,6 +85,24 @@ def counted(sources: Iterable[Source]) -> list[Source]:
     in_order = sorted(best.values(), key=lambda one: (one.content, one.frames, one.added))
     held = {one.id for one, following in pairwise(in_order) if following.content.startswith(one.content)}
     return sorted((one for one in in_order if one.id not in held), key=lambda source: source.added)
+
+
+def with_archives(chosen: Iterable[Source], copies: Iterable[Source]) -> Iterator[Source]:
+    """The days that `history_days` has cut from a live source come from earlier snapshots, if there are any."""
+    older = defaultdict[int, list[Source]](list)
+    for copy in sorted(copies, key=lambda one: -one.records):
+        older[copy.id].append(copy)
+    for source in chosen:
+        for copy in older[source.id][1:] if source.recording is None else ():
+            if _first_day(copy) < (cut := _first_day(source)):
+                yield source._replace(since=cut)
+                source = copy._replace(until=cut)
+        yield source
+
+
+def _first_day(source: Source) -> float:
+    (start,) = source.store.execute("SELECT min(start) FROM coverage WHERE source = ?", (source.id,)).fetchone()
+    return math.inf if start is None else start // DAY * DAY
 
 
 @contextmanager
@@ -88,4 +122,5 @@ def open_history(folders: Sequence[Path], given_stock: Mapping[str, int] = {}) -
         if unknown := set(given_stock) - {"", *tanks}:
             raise InputError(f"--stock: no tank is called '{min(unknown)}'. Use one of: {', '.join(tanks)}.")
         stock |= {tank: count for tank in tanks if (count := given_stock.get(tank, given_stock.get("")))}
-        yield History(stores, counted(sources), validated(ReportSettings, values | {"stock": stock}, folders[0]))
+        settings = validated(ReportSettings, values | {"stock": stock}, folders[0])
+        yield History(stores, list(with_archives(counted(sources), sources)), settings)

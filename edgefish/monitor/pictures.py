@@ -13,9 +13,9 @@ from edgefish.core.classes import ClassScheme
 from edgefish.core.geometry import Size, resize, resize_labels
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.records import Evidence, Passage
+from edgefish.monitor.calendar import DAY
 
 LONGEST_SIDE = 800
-DAY = 86400
 DAILY_OTHERS = 100  # beyond this many in a day, passages without a lesion keep a picture by lottery
 DAILY_RESERVE = 20
 RESERVE_BONUS = 21 * DAY

@@ -15,7 +15,7 @@ import numpy as np
 from edgefish.core.outputs import STORE_NAME
 from edgefish.core.records import Coverage, FrameRecord, Passage, Record, SourceOpened
 from edgefish.monitor.retention import drop_replaced, trim_live, trim_pictures
-from edgefish.monitor.rows import ADD_FRAME, ADD_PASSAGE, ADD_PICTURE, SET_COVERAGE, SET_PROGRESS, SourceRows
+from edgefish.monitor.rows import ADD_FRAME, ADD_PASSAGE, ADD_PICTURE, SET_COVERAGE, SET_PROGRESS, SourceRows, printable
 from edgefish.monitor.settings import MonitorSettings, ReportSettings
 from edgefish.monitor.store import Statement, open_store, saved_settings, transaction
 
@@ -89,7 +89,8 @@ class Recorder:
             if last or time.monotonic() >= self._next_trim:
                 self._next_trim = time.monotonic() + TRIM_SECONDS
                 with transaction(self.store):
-                    trim_live(self.store, self._limits)
+                    for tank in {printable(rows.opened.tank) for rows in self._sources.values() if rows.live}:
+                        trim_live(self.store, tank, self._limits)
         except sqlite3.OperationalError as error:
             if not self.problem and self.watched_live:
                 log.error("%s: %s. Passages wait in memory until it can be written.", self._folder / STORE_NAME, error)

@@ -3,8 +3,8 @@
 import sqlite3
 from collections import Counter
 
+from edgefish.monitor.calendar import DAY
 from edgefish.monitor.history import counted, read_sources
-from edgefish.monitor.pictures import DAY
 from edgefish.monitor.settings import Retention
 
 MOST_AT_ONCE = 50_000  # lowering a limit must not hold up the loop's commits
@@ -29,9 +29,9 @@ def trim_pictures(store: sqlite3.Connection, megabytes: float) -> None:
             break
 
 
-def trim_live(store: sqlite3.Connection, limits: Retention) -> None:
+def trim_live(store: sqlite3.Connection, tank: str, limits: Retention) -> None:
     live = store.execute(
-        "SELECT id, camera, frames FROM sources WHERE recording IS NULL ORDER BY added DESC"
+        "SELECT id, camera, frames FROM sources WHERE recording IS NULL AND tank = ? ORDER BY added DESC", (tank,)
     ).fetchall()
     newer: Counter[str] = Counter()
     for source, camera, frames in live:
@@ -45,8 +45,8 @@ def trim_live(store: sqlite3.Connection, limits: Retention) -> None:
         return
     oldest_day = store.execute(
         """SELECT DISTINCT CAST(start / ? AS INTEGER) FROM coverage JOIN sources ON id = source
-        WHERE recording IS NULL ORDER BY 1 DESC LIMIT 1 OFFSET ?""",
-        (DAY, limits.history_days),
+        WHERE recording IS NULL AND tank = ? ORDER BY 1 DESC LIMIT 1 OFFSET ?""",
+        (DAY, tank, limits.history_days),
     ).fetchone()
     for source, _, _ in live if oldest_day else ():
         before = source, oldest_day[0] * DAY

@@ -2,18 +2,21 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
 
 from edgefish.monitor.calendar import day_of, monday_of, span_of
-from edgefish.monitor.history import History
+from edgefish.monitor.history import History, Source
 from edgefish.monitor.pictures import read_picture
 from edgefish.monitor.store import explained, open_store
 
 ANSWERS = ("lesion", "healthy", "unsure")
+FAIR_SHARE = 0.9  # less than all, so that a review outlasts the next few hours of passages
 
 
 class Review(NamedTuple):
@@ -45,15 +48,32 @@ def read_reviews(history: History) -> list[Review]:
     """Oldest answer first. An answer given in one copy of a store applies to the others too."""
     rows = [row for store in history.stores for row in store.execute("SELECT time, lot, answer FROM reviews")]
     answers = {lot: answer for _, lot, answer in sorted(rows)}
-    tanks = {(source.store, source.id): source.tank for source in history.sources if source.per_fish}
+    sources = {(source.store, source.id): source for source in history.sources if source.per_fish}
     query = "SELECT source, start, verdict FROM passages WHERE lot = ?"
     return [
-        Review(lot, tanks[store, source], monday_of(day_of(start, history.settings.zone)), start, verdict, answer)
+        Review(lot, source.tank, monday_of(day_of(start, history.settings.zone)), start, verdict, answer)
         for lot, answer in answers.items()
         for store in history.stores
-        for source, start, verdict in store.execute(query, (lot,)).fetchall()
-        if (store, source) in tanks
+        for number, start, verdict in store.execute(query, (lot,)).fetchall()
+        if (source := sources.get((store, number))) and source.since <= start < source.until
     ]
+
+
+def fair_sample(reviews: Sequence[Review], read: Sequence[tuple[Source, tuple[float, float]]]) -> list[Review]:
+    """The answers that are a random sample of the passages in `read`: those on nearly all of a verdict's lowest lots.
+
+    Answers that were given before later passages came, or on another device's only, leave gaps among those lots.
+    """
+    query = "SELECT lot FROM passages WHERE source = ? AND start >= ? AND start < ? AND verdict = ? AND lot <= ?"
+    fair = []
+    for verdict in {review.verdict for review in reviews}:
+        answered = {review.lot: review for review in reviews if review.verdict == verdict}
+        rows = (source.store.execute(query, (*source.within(span), verdict, max(answered))) for source, span in read)
+        lots = sorted(lot for (lot,) in chain.from_iterable(rows))
+        so_far = enumerate(accumulate(lot in answered for lot in lots), 1)
+        depth = max((count for count, answers in so_far if answers >= FAIR_SHARE * count), default=0)
+        fair += [answered[lot] for lot in lots[:depth] if lot in answered]
+    return fair
 
 
 def list_samples(history: History) -> list[Sample]:

@@ -58,7 +58,7 @@ def _rows(
     for source in sources:
         names = source.device, source.tank, source.camera, source.location, source.model
         origin = *names, source.synthetic, "fish" if source.per_fish else "picture"
-        for stored in source.store.execute(query, (source.id, *span)):
+        for stored in source.store.execute(query, source.within(span)):
             row = [*origin, *(iso_time(time, zone) for time in stored[:times]), *stored[times:]]
             if table == "passages":
                 row[-1] = [dict(zip(FIGURES, view, strict=False)) for view in json.loads(stored[-1])]

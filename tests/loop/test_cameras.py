@@ -18,7 +18,6 @@ from edgefish.cli.site import Site, run_site
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
 from edgefish.core.records import SourceClosed
-from edgefish.monitor.claims import claim
 from edgefish.runtime.loop import Loop
 from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources import live, open_sources
@@ -188,15 +187,20 @@ def test_a_wrong_password_is_explained_and_no_password_is_recorded(server, clip,
 
 
 def test_a_camera_is_recorded_into_a_folder_by_one_run_at_a_time(tmp_path):
-    def run(name):
-        sources = open_sources([camera(f"http://127.0.0.1:{free_port()}/video", name)])
-        return run_site(Site(), sources, stand_in(), tmp_path, duration=0.1)
+    address = f"http://127.0.0.1:{free_port()}/video"
 
-    with claim(tmp_path, camera("", "north").tank, "north"):
-        with pytest.raises(InputError, match="Another run is recording the camera 'north'"):
-            run("north")
-        run("south")
-    assert run("north").summary.stopped
+    def run(channel, name, during=None):
+        sources = open_sources([camera(f"{address}?ch={channel}", name)])
+        return run_site(Site(), sources, stand_in(), tmp_path, duration=0.1, progress=during).summary
+
+    def others(*_):
+        with pytest.raises(InputError, match="Another run is recording the camera 'renamed'"):
+            run(1, "renamed")
+        finished.append(run(2, "north"))
+
+    finished = []
+    run(1, "north", during=others)
+    assert finished and run(1, "renamed").stopped
 
 
 @needs_gstreamer

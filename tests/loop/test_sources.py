@@ -3,6 +3,7 @@
 import os
 import shutil
 import threading
+from datetime import datetime, timezone
 from pathlib import Path
 
 import av
@@ -99,6 +100,57 @@ def test_channels_whose_paths_are_too_long_to_show_keep_their_own_tanks_in_any_o
     first, second = (camera.tank for camera in cameras_for(addresses))
     assert first != second and "Preview" not in first
     assert cameras_for([addresses[1].replace("hush", "changed")])[0].tank == second
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "http://cam.example/video?ch={}&pwd=hush",
+        "http://cam.example/zm/cgi-bin/nph-zms?monitor={}&token=hush",
+        "rtsp://cam.example/user=admin_password=hush_channel={}_stream=0.sdp",
+        "rtsp://cam.example/upwelling/{}",
+        "rtsps://cam.example/${{KEY{}}}",
+        "gst:nvarguscamerasrc sensor-id={} ! nvvidconv",
+        "gst:v4l2src device=/dev/video{}",
+    ],
+)
+def test_channels_are_told_apart_by_name(form):
+    first, second = (cameras_for([form.format(number)])[0].tank for number in (1, 2))
+    assert first != second and "hush" not in first
+
+
+def test_cameras_that_only_a_secret_tells_apart_need_names():
+    addresses = [f"http://cam.example/video?token=hush{number}" for number in (1, 2)]
+    with pytest.raises(InputError, match=r"would be called 'cam\.example/video'"):
+        cameras_for(addresses)
+    assert len(cameras_for(addresses, "Tank 1")) == 2
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "photo.png"])
+def test_a_copy_with_a_new_file_time_keeps_its_day(name):
+    film(Path(name), crossing(5)) if name == "clip.mp4" else Image.fromarray(paint(Painted(0.5))).save(name)
+    for changed in (1.5e9, 1.7e9):
+        os.utime(name, (changed, changed))
+        run_files(stand_in(), [Path(name)], Path("out"))
+    with open_history([Path("out")]) as history:
+        assert [source.opened for source in history.sources] == [pytest.approx(1.5e9, abs=1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("ch01_20261215100000_20261215110000.mp4", datetime(2026, 12, 15, 10)),
+        ("2026-12-15_10-00-07.mp4", datetime(2026, 12, 15, 10, 0, 7)),
+        ("20261215T100000Z.mp4", datetime(2026, 12, 15, 10, tzinfo=timezone.utc)),
+        ("serial-20261315100000.mp4", None),
+        ("20000101000000.mp4", None),
+        ("raw.h264", None),
+    ],
+)
+def test_an_untagged_clip_starts_when_its_name_says_or_ends_at_its_file_time(name, start):
+    os.utime(film(Path(name), crossing(50), fps=25), (1e9, 1e9))
+    (source,) = open_sources(cameras_for([name]))
+    assert source.start == pytest.approx(start.timestamp() if start else 1e9 - 2, abs=0.1)
 
 
 def test_joining_a_tank_of_the_same_name_is_announced():

@@ -54,7 +54,7 @@ def test_a_vet_signs_in_watches_reviews_and_reads_the_report(browser, tmp_path, 
         look("review")
         page.get_by_role("link", name="Change it").click()
         page.get_by_role("button", name="Can't tell").click()
-        expect(page.get_by_text("was left out")).to_be_visible()
+        expect(page.get_by_text("Your last answer was “Can't tell”")).to_be_visible()
         assert query(tmp_path, "SELECT answer FROM reviews ORDER BY time") == [("healthy",), ("healthy",), ("unsure",)]
 
         page.get_by_role("link", name="Report").click()

@@ -92,6 +92,49 @@ def test_the_weekly_report_of_a_dead_device_says_not_seen(tmp_path):
     assert result["report"].endswith(f"report-{tank['days'][-1]['start']}.html")
 
 
+def whole_days(first, last, camera="cam"):
+    starts = range(int(MONDAY) + first * DAY, int(MONDAY) + last * DAY, 300)
+    return opened(camera, time=starts[0]), *(stretch(start, 300, camera=camera) for start in starts)
+
+
+def test_an_outage_at_the_start_of_the_chosen_days_is_not_seen(tmp_path):
+    store(tmp_path, *whole_days(6, 7))
+    store(tmp_path, *whole_days(12, 14))
+    for days in ((), ("--since", "2026-03-09"), ("--since", "2026-03-09", "--until", "2026-03-15")):
+        assert report(tmp_path, *days)[0]["tanks"][0]["latest"]["coverage"] == pytest.approx(2 / 7)
+    [dead] = report(tmp_path, "--since", "2026-03-16", "--until", "2026-03-22")[0]["tanks"]
+    assert dead["cameras"][0]["seconds"] == {"not running": 7 * DAY}
+    assert report(tmp_path, "--since", "2026-03-16")[0]["tanks"][0]["latest"]["coverage"] == 0
+
+
+def test_days_that_have_not_come_are_not_missed(tmp_path):
+    store(tmp_path, opened(time=time.time() - DAY), stretch(time.time() - DAY))
+    [tank] = report(tmp_path, "--until", "2999-01-01")[0]["tanks"]
+    assert sum(tank["cameras"][0]["seconds"].values()) == pytest.approx(DAY, abs=60)
+
+
+def test_a_renamed_camera_is_not_missed_but_a_dead_one_beside_another_is(tmp_path):
+    store(tmp_path, *whole_days(6, 7, "old"))
+    store(tmp_path, *whole_days(7, 9, "new"))
+    assert report(tmp_path)[0]["tanks"][0]["latest"]["coverage"] == 1
+    store(tmp_path, *whole_days(7, 8, "dies"))
+    assert report(tmp_path)[0]["tanks"][0]["latest"]["coverage"] == 0.75
+
+
+def test_a_snapshot_supplies_the_days_that_the_store_has_let_go(tmp_path):
+    def days(*numbers):
+        return [one for day in numbers for one in (stretch(MONDAY + day * DAY), *passages(day, 1, MONDAY + day * DAY))]
+
+    with monitor_on(tmp_path / "live", retention={"history_days": 2}) as live:
+        send(live, opened(), *days(0, 1, 2))
+        edgefish("snapshot", tmp_path / "live", "--out", tmp_path / "archive.db")
+        send(live, *days(3, 4))
+    assert report(tmp_path / "live")[0]["tanks"][0]["latest"]["assessed"] == 3 + 4 + 5
+    [tank] = report(tmp_path / "live", tmp_path / "archive.db", "--export", tmp_path)[0]["tanks"]
+    assert [day["assessed"] for day in tank["days"]] == [1, 2, 3, 4, 5] and tank["cameras"][0]["seconds"]["ok"] == 25
+    assert len(read_csv(tmp_path / "passages.csv")) == 15
+
+
 def test_model_changes_and_synthetic_models_are_marked(tmp_path):
     store(tmp_path, opened(), *passages(1, 9))
     assert 'class="change"' not in report(tmp_path)[1]
@@ -203,3 +246,14 @@ def test_the_review_samples_fairly_corrects_the_report_and_survives_a_second_run
     assert "0.0% after review" in page
     store(tmp_path, opened(recording="a-grown", model="better"), *clip[1:])
     assert report(tmp_path)[0]["tanks"][0]["latest"]["corrected"] is None
+
+
+def test_answers_from_before_an_outbreak_do_not_explain_it_away(tmp_path):
+    store(tmp_path, opened(recording="monday"), *passages(15, 85, pictures=True), closed())
+    review(tmp_path, lambda verdict: "healthy", 40)
+    assert report(tmp_path)[0]["tanks"][0]["latest"]["corrected"] == 0
+    store(tmp_path, opened(recording="friday"), *passages(135, 65, MONDAY + 4 * DAY, pictures=True), closed())
+    result, page = report(tmp_path)
+    assert result["tanks"][0]["latest"]["corrected"] is None and "passages that came later" in page
+    review(tmp_path, lambda verdict: verdict, 40)
+    assert report(tmp_path)[0]["tanks"][0]["latest"]["corrected"] == pytest.approx(0.45, abs=0.1)

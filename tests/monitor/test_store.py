@@ -95,10 +95,17 @@ def test_a_run_with_no_limits_of_its_own_deletes_nothing_that_a_site_file_kept(t
     store(tmp_path, opened(), frame(0), *pictured("a"), retention={"frames_per_camera": 10**7, "pictures_mb": 10**4})
     with closing(sqlite3.connect(tmp_path / "edgefish.db")) as database, database:
         database.executescript("UPDATE sources SET frames = 600000; UPDATE pictures SET bytes = 3000000000")
-    store(tmp_path, *pictured("b"))
+    store(tmp_path, opened(), *pictured("b"))
     assert (count(tmp_path, "frames"), count(tmp_path, "pictures")) == (1, 2)
-    store(tmp_path, *pictured("c"), retention={"frames_per_camera": 500_000, "pictures_mb": 2000})
+    store(tmp_path, opened(), *pictured("c"), retention={"frames_per_camera": 500_000, "pictures_mb": 2000})
     assert count(tmp_path, "frames") == 0 and query(tmp_path, "SELECT max(bytes) < 1e9 FROM pictures") == [(1,)]
+
+
+def test_a_runs_limits_leave_other_tanks_alone(tmp_path):
+    days = [record for day in range(6) for record in (stretch(MONDAY + day * DAY), passage(MONDAY + day * DAY))]
+    store(tmp_path, opened(), frame(0), *days)
+    store(tmp_path, opened("trial", "Trial"), retention={"history_days": 1, "frames_per_camera": 0})
+    assert (count(tmp_path, "passages"), count(tmp_path, "frames")) == (6, 1)
 
 
 def test_each_site_file_adds_its_tanks_stock(tmp_path):

@@ -1,6 +1,8 @@
 """How each camera spent the report's days."""
 
+import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, tzinfo
 from typing import Any
@@ -20,13 +22,16 @@ class CameraTime:
     days: defaultdict[date, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # seconds by state
     frames: int = 0
     dropped: int = 0
-    first: float = float("inf")  # when it was first heard of, even before the report's days
+    first: float = math.inf  # when it was first heard of, even before the report's days
     last: float = 0
+    heard: float = 0  # last, even outside the report's days
     remark: tuple[float, str] = (0, "")  # the latest outage's cause, or damage in a file
 
     def read(self, source: Source, span: tuple[float, float], zone: tzinfo | None) -> None:
+        ending = "SELECT stop FROM coverage WHERE source = ? ORDER BY number DESC LIMIT 1"
+        self.heard = max(self.heard, *source.store.execute(ending, (source.id,)).fetchone() or (), source.opened)
         self.first = min(self.first, source.opened)
-        where, key = "FROM coverage WHERE source = ? AND start >= ? AND start < ?", (source.id, *span)
+        where, key = "FROM coverage WHERE source = ? AND start >= ? AND start < ?", source.within(span)
         for start, stop, state, seconds, frames, dropped in source.store.execute(
             f"""SELECT min(start), max(stop), state, total(stop - start), sum(frames), sum(dropped) {where}
             GROUP BY CAST(start / {QUARTER_HOUR} AS INTEGER), state""",
@@ -38,6 +43,11 @@ class CameraTime:
             self.first, self.last = min(self.first, start), max(self.last, stop)
         query = f"SELECT start, detail {where} AND detail IS NOT NULL ORDER BY number DESC LIMIT 1"
         self.remark = max([self.remark, *source.store.execute(query, key)])
+
+    def replaced_at(self, in_tank: Iterable["CameraTime"]) -> float:
+        """A camera that is new to the tank takes the place of those that have ended, as after a change of name."""
+        later = (other.first for other in in_tank if other.live and other is not self and other.first >= self.heard)
+        return min(later, default=math.inf)
 
     def add_silence(self, days: list[date], end: float, zone: tzinfo | None) -> None:
         """A live camera's time with no record at all, as when the device was off, is not seen either."""

@@ -31,6 +31,7 @@ class Period:
     models: dict[str, str] = field(default_factory=dict)  # names by fingerprint
     new_models: list[str] = field(default_factory=list)
     reviews: list[Review] = field(default_factory=list)
+    sample: list[Review] = field(default_factory=list)  # those of them that stand for all its passages
 
     def add(self, other: "Period") -> None:
         self.bands = self.bands + other.bands
@@ -49,7 +50,7 @@ class Period:
         return min(1.0, self.watched / self.expected) if self.expected else None
 
     def tally(self, verdict: str) -> Tally:
-        answers = Counter(review.answer for review in self.reviews if review.verdict == verdict)
+        answers = Counter(review.answer for review in self.sample if review.verdict == verdict)
         return Tally(answers["lesion"], answers["lesion"] + answers["healthy"])
 
     @property
@@ -95,7 +96,7 @@ def read_passages(
     where = "FROM passages WHERE source = ? AND start >= ? AND start < ? AND verdict"
     assessed = [np.empty((0, 2))]
     for source in sources:
-        store, key = source.store, (source.id, *span)
+        store, key = source.store, source.within(span)
         rows = store.execute(f"SELECT start, verdict = 'lesion' {where} IN ('lesion', 'healthy')", key)
         assessed.append(np.fromiter(chain.from_iterable(rows), float).reshape(-1, 2))
         lesions = store.execute(f"SELECT {SIZE}, coalesce(disease, 'unnamed') {where} = 'lesion'", key).fetchall()

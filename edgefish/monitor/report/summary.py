@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from edgefish.monitor.history import History, Source
 from edgefish.monitor.pictures import read_picture
 from edgefish.monitor.report.cameras import CameraTime
 from edgefish.monitor.report.periods import SIZE, Period, read_passages
-from edgefish.monitor.review import Review, read_reviews
+from edgefish.monitor.review import Review, fair_sample, read_reviews
 from edgefish.monitor.settings import ReportSettings
 
 WORST_CASES = 6
@@ -103,13 +104,16 @@ def summarise(history: History, since: date | None = None, until: date | None = 
 
     cameras = [camera for tank in tanks.values() for camera in tank.cameras.values()]
     recorded = {day for tank in tanks.values() for day in tank.sources} | {d for one in cameras for d in one.days}
-    # A device that has died sends nothing, and the days asked for must then show as not seen.
-    days = with_gaps_filled(recorded | ({until} if until and any(camera.live for camera in cameras) else set()))
-    end = span[1] if until else max((camera.last for camera in cameras), default=0)
+    # A device that is off sends nothing, and the days asked for must then show as not seen.
+    to_the_end = until or (since and not recorded)
+    end = min(span[1], time.time()) if to_the_end else max((camera.last for camera in cameras), default=0)
+    first = min((camera.first for camera in cameras if camera.live), default=math.inf)
+    edges = [span[0], end - 1] if to_the_end else [span[0]]
+    days = with_gaps_filled(recorded | {day_of(edge, zone) for edge in edges if max(first, span[0]) <= edge < end})
     reviews = read_reviews(history)
     for tank in tanks.values():
         for camera in tank.cameras.values():
-            camera.add_silence(days, end, zone)
+            camera.add_silence(days, min(end, camera.replaced_at(tank.cameras.values())), zone)
         _fill_periods(tank, days, settings, [one for one in reviews if span[0] <= one.start < span[1]])
         tank.worst = _worst_cases(tank, settings)
     listed = [tanks[key] for key in sorted(tanks) if tanks[key].weeks]
@@ -123,7 +127,7 @@ def days_span(since: date | None, until: date | None, settings: ReportSettings) 
 
 def _days_with_passages(source: Source, span: Span, settings: ReportSettings) -> Iterator[date]:
     query, after = "SELECT min(start) FROM passages WHERE source = ? AND start >= ? AND start < ?", span[0]
-    while (start := source.store.execute(query, (source.id, after, span[1])).fetchone()[0]) is not None:
+    while (start := source.store.execute(query, source.within((after, span[1]))).fetchone()[0]) is not None:
         yield (day := day_of(start, settings.zone))
         after = max(span_of(day, 1, settings.zone)[1], math.nextafter(start, math.inf))
 
@@ -133,10 +137,12 @@ def _fill_periods(tank: Tank, days: list[date], settings: ReportSettings, review
     own = [*tank.sources, *(day for camera in cameras for day, seconds in camera.days.items() if seconds)]
     first, last = min(own, default=date.max), max(own, default=date.min)
     for monday, weekdays in groupby((day for day in days if first <= day <= last), monday_of):
-        week, week_flags = Period(monday, np.zeros(len(edges) + 1, int)), []
+        week, week_flags, read = Period(monday, np.zeros(len(edges) + 1, int)), [], []
         for day in weekdays:
             period = Period(day, np.zeros_like(week.bands))
-            flags = read_passages(period, tank.sources.get(day, ()), span_of(day, 1, settings.zone), edges)
+            sources, span = tank.sources.get(day, ()), span_of(day, 1, settings.zone)
+            flags = read_passages(period, sources, span, edges)
+            read += [(source, span) for source in sources]
             period.count(flags, tank.stock)
             period.watched = sum(camera.days[day]["ok"] for camera in cameras)
             period.expected = sum(sum(camera.days[day].values()) for camera in cameras)
@@ -145,6 +151,7 @@ def _fill_periods(tank: Tank, days: list[date], settings: ReportSettings, review
             week_flags.append(flags)
         week.count(np.concatenate(week_flags), tank.stock)
         week.reviews = [one for one in reviews if tank.per_fish and (one.tank, one.week) == (tank.name, monday)]
+        week.sample = fair_sample(week.reviews, read)
         tank.weeks.append(week)
     for periods in (tank.days, tank.weeks):
         _mark_model_changes(periods)
@@ -168,7 +175,7 @@ def _worst_cases(tank: Tank, settings: ReportSettings) -> list[Case]:
         for day, sources in tank.sources.items()
         if monday_of(day) == week
         for source in sources
-        for row in source.store.execute(query, (source.id, *span_of(day, 1, settings.zone)))
+        for row in source.store.execute(query, source.within(span_of(day, 1, settings.zone)))
     ]
     return [
         Case._make((*row[:-1], source.camera, *pictures))

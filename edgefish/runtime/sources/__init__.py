@@ -12,7 +12,7 @@ from edgefish.core.media import VIDEO_SUFFIXES
 from edgefish.core.photos import find_files, is_photo
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources import gstreamer
-from edgefish.runtime.sources.addresses import URL, VARIABLE, public, short_name, with_secrets
+from edgefish.runtime.sources.addresses import CHANNEL, URL, VARIABLE, public, short_name, with_secrets
 from edgefish.runtime.sources.base import Source
 from edgefish.runtime.sources.files import Photos, VideoFile
 from edgefish.runtime.sources.live import NetworkCamera, Pipeline, UsbCamera
@@ -25,16 +25,24 @@ def cameras_for(sources: Sequence[str], tank: str | None = None) -> list[Camera]
     """Name each source after its file or address. Unless `tank` is given, each has a tank of its own."""
     cameras: dict[str, Camera] = {}
     for source in sources:
-        if source.startswith("gst:"):
-            stem = "pipeline"
-        elif URL.match(source) or ("@" in source and not Path(source).exists()):
-            stem = short_name(source)
-        else:
-            path = Path(source).absolute()
-            stem = path.resolve().name if path.is_dir() else path.stem
-        name = _unused(stem[:190].strip() or "camera", cameras)
+        stem = name_of(source)
+        if stem in cameras and not tank and (source.startswith("gst:") or URL.match(source)):
+            # Numbered by their order, they would swap histories in a later run.
+            raise InputError(f"Two cameras would be called '{stem}'. Name them in a site file, or give one --tank.")
+        name = _unused(stem, cameras)
         cameras[name] = Camera.model_validate({"name": name, "tank": tank or name, "source": source})
     return list(cameras.values())
+
+
+def name_of(source: str) -> str:
+    if source.startswith("gst:"):
+        name = " ".join(["pipeline", *CHANNEL.findall(source)])
+    elif URL.match(source) or ("@" in source and not Path(source).exists()):
+        name = short_name(source)
+    else:
+        path = Path(source).absolute()
+        name = path.resolve().name if path.is_dir() else path.stem
+    return name[:190].strip() or "camera"
 
 
 def open_sources(cameras: Sequence[Camera], folder: Path = Path(), out: Path | None = None) -> list[Source]:

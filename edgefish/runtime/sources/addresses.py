@@ -9,8 +9,12 @@ from edgefish.core.errors import InputError
 
 URL = re.compile(r"(?P<scheme>[a-zA-Z][\w+]+)://(?P<rest>.*)", re.DOTALL)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
-CHANNEL = re.compile(r"[?&]((?:channel|camera)=\d{1,3}|src=[\w-]{1,15})(?=&|$)")  # the rest of a query may be secret
-LONG_WORD = re.compile(r"[^/]{16}")  # in a path, it may be a key
+# What picks one of a recorder's or a computer's cameras. Any other value may be secret.
+CHANNEL = re.compile(
+    r"(?<![a-z])((?:ch|cam|mon|id|sensor|device)[a-z-]*=(?:/dev/video)?\d{1,3}|src=[\w-]{1,40})(?![^&_.\s])",
+    re.IGNORECASE,
+)
+SECRET_WORD = "(?:pass|pw|token|key)"
 
 
 def with_secrets(source: str, camera: str) -> str:
@@ -29,25 +33,30 @@ def with_secrets(source: str, camera: str) -> str:
 
 def public(url: str) -> str:
     """Scheme, host and path. Cameras take passwords in the login, in the query, and as key=value in the path."""
-    scheme, host, path = _without_secrets(url)
-    return (f"{scheme}://" if scheme else "") + host + (f"/{path}" if path and not LONG_WORD.search(path) else "")
+    scheme, host, path = _parts(url)
+    return (f"{scheme}://" if scheme else "") + host + (f"/{path}" if _is_plain(path) else "")
 
 
 def short_name(url: str) -> str:
     """The same in every run, and different for each channel of a recorder."""
-    path = _without_secrets(url)[2]
-    marks = [f"#{hashlib.sha256(path.encode()).hexdigest()[:4]}"] if LONG_WORD.search(path) else []
-    return " ".join([public(url).split("://")[-1], *marks, *CHANNEL.findall(url)])
+    path = _parts(url)[2]
+    # Even a short checksum would help to guess a password.
+    summed = path and not _is_plain(path) and not re.search(rf"=|(?<![a-z{{]){SECRET_WORD}", path, re.IGNORECASE)
+    marks = [f"#{hashlib.sha256(os.fsencode(path)).hexdigest()[:4]}"] if summed else []
+    return " ".join([public(url).split("://")[-1], *marks, *CHANNEL.findall(url.rpartition("@")[2])])
 
 
-def _without_secrets(url: str) -> tuple[str, str, str]:
+def _parts(url: str) -> tuple[str, str, str]:
     scheme, rest = url.split("://", 1) if URL.match(url) else ("", url)
     login, _, place = rest.rpartition("@")
-    if re.search(r"[/?].*=", login):  # that @ may be inside such a password
+    if re.search(r"[/?].*=", login):  # that @ may be inside a password in the path or query
         place = ""
     host, _, path = re.split(r"[?#]", place)[0].partition("/")
-    plain = re.fullmatch(r"[\w./ -]+", path) and not re.search(r"pass|pw|token|key", path, re.IGNORECASE)
-    return scheme, host or "...", path if plain else ""
+    return scheme, host or "...", path
+
+
+def _is_plain(path: str) -> bool:
+    return bool(re.fullmatch(r"[\w./ -]+", path)) and not re.search(rf"{SECRET_WORD}|[^/]{{16}}", path, re.IGNORECASE)
 
 
 def scrubbed(message: str, pipeline: list[str]) -> str:

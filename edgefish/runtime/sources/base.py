@@ -2,11 +2,13 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from edgefish.core.frames import Picture
 from edgefish.runtime.settings import Camera
+
+EarlierStart = Callable[[str], float]  # of a recording that was run before; infinite for any other
 
 
 class Shot(NamedTuple):
@@ -37,6 +39,9 @@ class Source(ABC):
         self.location = location  # with no secret in it
         self.problems: list[str] = []  # for the user, at the end
         self.complete = False
+
+    def keep_times(self, earlier: EarlierStart) -> None:  # noqa: B027 (a live camera has none to keep)
+        """A file's own time moves on when it is copied, and that must not move its fish to another day."""
 
     @abstractmethod
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:

@@ -1,5 +1,6 @@
 """Video files and photos. They wait for the loop, so nothing is dropped."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -8,11 +9,12 @@ from pathlib import Path
 from edgefish.core.errors import InputError
 from edgefish.core.frames import Still
 from edgefish.core.geometry import Fit, Size
+from edgefish.core.media import time_in_name
 from edgefish.core.parallel import WORKERS
 from edgefish.core.photos import photo_size, read_photo, time_taken
 from edgefish.core.video import open_video
 from edgefish.runtime.settings import Camera
-from edgefish.runtime.sources.base import Gap, Shot, Source
+from edgefish.runtime.sources.base import EarlierStart, Gap, Shot, Source
 from edgefish.runtime.sources.identity import Trail, fingerprint, opening, pixels_fingerprint
 
 ENOUGH_DETAIL = Size(2000, 2000)  # a larger JPEG is decoded reduced, to no less than this
@@ -26,8 +28,12 @@ class VideoFile(Source):
             if not next(video.frames(), None):
                 raise InputError(f"{path} has no frame that can be decoded. Copy or export it again.")
             self.frame_count, self.fps = video.frame_count, video.fps
-            self.start = video.created or path.stat().st_mtime - (video.duration or 0)
+            self._stated = video.created or time_in_name(path)
+            self.start = self._stated or path.stat().st_mtime - (video.duration or _counted_duration(path))
             self.recording = opening(video) + fingerprint(path)
+
+    def keep_times(self, earlier: EarlierStart) -> None:
+        self.start = self._stated or min(self.start, earlier(str(self.recording)))
 
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
         try:
@@ -48,6 +54,12 @@ class VideoFile(Source):
                 self.problems.append(f"{self.path}: {video.damage}. The rest was measured.")
 
 
+def _counted_duration(path: Path) -> float:
+    """Of a raw stream, or a file whose recorder never finished its header."""
+    with open_video(path) as video:
+        return sum(1 for _ in video.packets()) / video.fps
+
+
 class Photos(Source):
     """Each photo is a recording of its own, so a folder that has grown can be run again."""
 
@@ -56,14 +68,19 @@ class Photos(Source):
     def __init__(self, camera: Camera, location: Path, paths: list[Path]) -> None:
         super().__init__(camera, str(location))
         self._times: dict[Path, float] = {}
+        self._stated = {path: time_taken(path) or time_in_name(path) for path in paths}
+        self._earlier: EarlierStart = lambda recording: math.inf
         for path in paths:
             try:
-                self._times[path] = time_taken(path)
+                self._times[path] = self._stated[path] or path.stat().st_mtime
             except OSError as error:
                 self.problems.append(f"{path}: {error.strerror}. Check the file.")
         self.recording = str(location.resolve())
         self.frame_count, self.start = len(self._times), min(self._times.values(), default=time.time())
         self.already_read: dict[str, Path] = {}  # by fingerprint, and shared by all the photos of a run
+
+    def keep_times(self, earlier: EarlierStart) -> None:
+        self._earlier = earlier
 
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
         for path, taken in sorted(self._times.items(), key=lambda item: item[1]):
@@ -77,5 +94,6 @@ class Photos(Source):
             if (first := self.already_read.setdefault(recording, path)) is not path:
                 self.problems.append(f"{path} repeats {first}, so it was left out.")
                 continue
+            taken = self._stated[path] or min(taken, self._earlier(recording))
             yield Shot(photo, taken, 0.0, time.perf_counter(), photo=(str(path), recording))
         self.complete = True
