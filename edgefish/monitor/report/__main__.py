@@ -16,5 +16,5 @@ if __name__ == "__main__":
     with open_history([folder]) as history:
         since = monday_of(datetime.now(history.settings.zone).date()) - timedelta(weeks=LIVE_WEEKS - 1)
         summary = summarise(history, since) if any(one.recording is None for one in history.sources) else None
-        shown = summary if summary and summary.tanks else summarise(history)
+        shown = summary if summary and summary.has_records else summarise(history)
         page.write_text(render_report(shown, served=True), encoding="utf-8")

@@ -76,6 +76,7 @@ class Summary:
     days: list[date]
     tanks: list[Tank]
     models: list[dict[str, Any]]
+    has_records: bool  # in these days. Without any, a live tank is still listed, as not seen
 
 
 def summarise(history: History, since: date | None = None, until: date | None = None) -> Summary:
@@ -117,7 +118,7 @@ def summarise(history: History, since: date | None = None, until: date | None = 
         _fill_periods(tank, days, settings, [one for one in reviews if span[0] <= one.start < span[1]])
         tank.worst = _worst_cases(tank, settings)
     listed = [tanks[key] for key in sorted(tanks) if tanks[key].weeks]
-    return Summary(settings, days, listed, list(models.values()))
+    return Summary(settings, days, listed, list(models.values()), bool(recorded))
 
 
 def days_span(since: date | None, until: date | None, settings: ReportSettings) -> Span:
