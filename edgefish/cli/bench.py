@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edgefish.cli.output import BackendOption, JsonFlag, command, finish, percent, progress, table
+from edgefish.cli.output import BackendOption, JsonFlag, check_plot_name, command, finish, percent, progress, table
 from edgefish.core.errors import InputError, needs_extra
 from edgefish.core.torch_import import importing_torch
 
@@ -42,8 +42,7 @@ def bench(
     if (plot or against) and not path.is_file():
         raise InputError(f"--plot and --against compare exported files, and {model} is none. Export it first.")
     if plot:
-        if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise InputError(f"{plot} is no name for a plot. End --plot with .png, .svg or .pdf.")
+        check_plot_name(plot)
         with needs_extra("train", "--plot"):
             from edgefish.bench.plot import draw_front
     if path.is_file() or path.suffix == ".edgefish":
@@ -68,7 +67,7 @@ def bench(
     if plot:
         draw_front(points, result["device"], plot)
         lines.append(f"Wrote {plot}")
-    following = command("run", model, video or "VIDEO", "--out", "tank") if path.exists() else None
+    following = command("predict", model, "PHOTOS", "--out", "predictions") if path.exists() else None
     finish(result, as_json, lines, following)
 
 
@@ -100,7 +99,8 @@ def _network_lines(model: str, result: dict[str, Any]) -> Iterator[str]:
 
 
 def _loop_lines(loop: dict[str, Any]) -> Iterator[str]:
-    yield f"\nThe whole loop: {loop['frames']} frames at {loop['fps']:.0f} a second. Its stages overlap.\n"
+    yield f"\nThe whole loop ({loop['backend']}): {loop['frames']} frames at {loop['fps']:.0f} a second."
+    yield "Its stages overlap.\n"
     stages = ((name, loop["stages"][name]) for name in STAGES if name in loop["stages"])
     rows = ((name, stage["count"], *(_two(stage[level]) for level in LEVELS)) for name, stage in stages)
     yield table(("stage", "calls", *(f"{level} ms" for level in LEVELS)), rows)

@@ -11,6 +11,7 @@ from edgefish.cli.output import (
     DataArgument,
     JsonFlag,
     ModelArgument,
+    check_plot_name,
     command,
     finish,
     note,
@@ -18,7 +19,7 @@ from edgefish.cli.output import (
     progress,
     table,
 )
-from edgefish.core.errors import needs_extra
+from edgefish.core.errors import InputError, needs_extra
 
 SplitOption = Annotated[Literal["test", "val", "all"], typer.Option(help="The pictures to score.")]
 
@@ -44,7 +45,9 @@ def evaluate(
     loaded = edgefish.load(model, backend)
     spec = loaded.spec
     if plot:
-        loaded.require("classify")
+        check_plot_name(plot)
+        if spec.task != "classify":
+            raise InputError(f"--plot draws a classifier's confusion matrix, and {model} is a segmenter. Leave it out.")
     with progress("Scoring") as advance:
         samples = held_out(loaded, data, split, split_by, healthy or (), note, advance)
         if spec.task == "classify":

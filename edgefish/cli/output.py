@@ -53,6 +53,11 @@ class Refusals(list[str]):
             raise InputError(f"{len(self)} of {total} {things} could not be read. They are named above.")
 
 
+def check_plot_name(plot: Path) -> None:
+    if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"{plot} is no name for a plot. End --plot with .png, .svg or .pdf.")
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [list(header), *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -1,5 +1,6 @@
 """`edgefish predict`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,7 @@ from edgefish.cli.output import (
     finish,
     progress,
 )
+from edgefish.core.errors import InputError
 
 
 def predict(
@@ -39,8 +41,8 @@ def predict(
     if not overwrite:
         check_nothing_is_lost(photos, out)
     loaded = edgefish.load(model, backend)
-    if labelme or overlays or confidence:
-        loaded.require("segment")
+    if (labelme or overlays or confidence) and loaded.spec.task != "segment":
+        raise InputError(f"{model} is a classifier, and has no masks. Drop --labelme, --overlays and --confidence.")
     with progress("Photos") as advance:
         outcome = predict_photos(loaded, photos, out, Extras(labelme, overlays, confidence), advance)
     refused = Refusals()
@@ -54,6 +56,8 @@ def predict(
         folders = {"masks": segments, "overlays": overlays, "confidence": confidence, "labelme": labelme}
         written = [*(out / name for name, wanted in folders.items() if wanted), out / PREDICTIONS_TABLE]
         counts = [counted(len(outcome.rows), "photo"), *[f"{flagged} with lesions"] * bool(judges)]
+        classes = Counter(row["class"] for row in outcome.rows if row.get("class"))
+        counts += [f"{count} {name}" for name, count in classes.most_common()]
         counts += [f"{unclear} too dark or blurred to judge"] * bool(unclear)
         lines = [
             f"{', '.join(counts)} ({used.name}).",

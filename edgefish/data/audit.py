@@ -18,6 +18,7 @@ from edgefish.data.source import Problem, counted, for_each, is_healthy
 from edgefish.data.splits import SPLITS
 
 FEWEST_TO_SCORE = 3  # different pictures of a class in val, and in test
+NEARLY_ALL = 0.9
 
 
 def audit_outlines(found: Survey, progress: Progress | None = None) -> dict[str, Any]:
@@ -137,6 +138,9 @@ def _outline_problems(found: Survey, lesion_shares: np.ndarray) -> Iterator[Prob
     if files := [entry.label_file for entry, share in diseased if not share]:
         message = f"The lesion outlines cover no pixel in {counted(len(files), 'photo')}"
         yield Problem("empty_outlines", message, "Redraw them inside the photo", files)
+    if files := [entry.label_file for entry, share in diseased if share > NEARLY_ALL]:
+        message = f"Lesions cover nearly all of {counted(len(files), 'photo')}"
+        yield Problem("mostly_lesion", message, "In a mask, make the lesions white and the rest black", files)
     if files := [entry.label_file for entry, sample, _ in rows if UNCERTAIN in sample.diseases]:
         message = (
             f"Outlines in {counted(len(files), 'photo')} are named '{UNCERTAIN}', which would be learnt as a disease"

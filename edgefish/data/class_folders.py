@@ -76,7 +76,7 @@ def load_class_folders(
     labels = {path: label for path, root in sorted(roots.items()) if (label := _label(path, root))}
     found = {folded(label): label for label in sorted(labels.values(), reverse=True)}
     if len(found) < (1 if names else 2):
-        raise InputError(f"{some(paths)} is not class folders. Put the photos in one folder for each class.")
+        raise InputError(f"{some(paths)} is not class folders. Give the folder that holds one folder for each class.")
     names = tuple(names or (found[name] for name in sorted(found)))
     ids = {folded(name): index for index, name in enumerate(names)}
     if unknown := [label for name, label in found.items() if name not in ids]:

@@ -19,7 +19,6 @@ from edgefish.core.labelme import MODEL_LABELLED, labelme_document, labelme_file
 from edgefish.core.parallel import Progress
 from edgefish.core.photos import open_image, write_mask
 from edgefish.data.dataset import Survey
-from edgefish.data.readers.labelme import UNCHECKED
 from edgefish.data.sample import Labels, Sample
 from edgefish.data.shapes import Outlines
 from edgefish.data.source import IGNORE_NAME, Entry, Photo, absolute, folded, for_each
@@ -110,7 +109,7 @@ def _labelme(entry: Entry, sample: Sample, classes: ClassScheme, photo_name: str
     else:
         mask, instances = sample.read_labels(sample.size)
         document = labelme_document(mask, classes, photo_name, instances=instances, from_model=False)
-    return document | ({"flags": {MODEL_LABELLED: True}} if UNCHECKED in entry.remarks else {})
+    return document | ({"flags": {MODEL_LABELLED: True}} if sample.model_labelled else {})
 
 
 def _coco_annotations(labels: Labels, classes: ClassScheme) -> Iterator[dict[str, Any]]:
@@ -145,7 +144,8 @@ def _write_coco(written: list[tuple[Path, Sample, list[dict[str, Any]]]], classe
     files: dict[Path, dict[str, list[dict[str, Any]]]] = defaultdict(lambda: {"images": [], "annotations": []})
     for number, (photo, sample, annotations) in enumerate(written, 1):
         file = files[photo.parent]
-        file["images"].append({"id": number, "file_name": photo.name, **sample.size._asdict()})
+        flag = {MODEL_LABELLED: True} if sample.model_labelled else {}
+        file["images"].append({"id": number, "file_name": photo.name, **sample.size._asdict(), **flag})
         for annotation in annotations:
             file["annotations"].append({"id": len(file["annotations"]) + 1, "image_id": number, **annotation})
     categories = [{"id": index, "name": name} for index, name in names.items()]

@@ -11,6 +11,7 @@ from edgefish.core.errors import InputError
 from edgefish.core.parallel import Progress
 from edgefish.data.class_folders import is_class_folders
 from edgefish.data.readers import one_for_each_photo, read_source
+from edgefish.data.readers.labelme import UNCHECKED
 from edgefish.data.sample import Dataset, Sample
 from edgefish.data.scheme import BODY, choose_classes, is_fish, similar_names
 from edgefish.data.shapes import Outlines
@@ -63,7 +64,16 @@ def load_dataset(
     found = survey(paths, body_class, healthy, classes, known_splits, split_by, ratios, split_seed, progress)
     samples = [sample for sample, place in zip(found.samples, found.placements, strict=True) if not place.leaked]
     left_out: dict[str, str] = {place.key: place.home for place in found.placements if place.leaked}
-    return Dataset(found.classes, samples, [*found.notes, *map(str, found.problems)], left_out)
+    notes = [*found.notes, *map(str, found.problems)]
+    # A model agrees with its own outlines, so they are scored only where a split has no other lesions.
+    telling = (sample for sample in samples if sample.diseases or not found.classes.diseases)
+    checked = {sample.split for sample in telling if not sample.model_labelled} - {"train"}
+    if unchecked := {s.key: s.split for s in samples if s.model_labelled and s.split in checked}:
+        notes.append(f"Left out of the scores until corrected: {counted(len(unchecked), 'model-labelled photo')}.")
+    kept = [sample for sample in samples if not (sample.model_labelled and sample.split in checked)]
+    if any(sample.model_labelled and sample.split != "train" for sample in kept):
+        notes.append("Scores on model-labelled photos show only agreement with the model that outlined them.")
+    return Dataset(found.classes, kept, notes, left_out | unchecked)
 
 
 def survey(
@@ -121,6 +131,7 @@ def survey(
             read_labels=partial(entry.annotation.draw, ids, BODY if classes.body else None),
             group=place.group,
             diseases=diseases(entry),
+            model_labelled=UNCHECKED in entry.remarks,
         )
         for (entry, source), place in zip(located.values(), placements, strict=True)
     ]

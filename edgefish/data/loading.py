@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from edgefish.core.classes import ClassScheme
+from edgefish.core.errors import InputError
 from edgefish.core.parallel import Progress
 from edgefish.data.class_folders import load_class_folders
 from edgefish.data.dataset import load_dataset
@@ -40,6 +41,8 @@ def load_labelled(
     """`classes` are a trained model's. `inherited_body` is a body class to keep even if this data outlines none."""
     splitting: dict[str, Any] = {"known_splits": known_splits, "split_by": split_by, "ratios": ratios}
     if task == "classify":
+        if healthy:
+            raise InputError("--healthy is for segmenters. For a classifier, make healthy fish one more class folder.")
         names = classes.diseases if classes else None
         folders = load_class_folders(paths, names=names, resplit=resplit, progress=progress, **splitting)
         return LabelledData(

@@ -36,6 +36,7 @@ class Sample:
     read_labels: Callable[[Size], Labels] = field(repr=False)
     group: int = 0  # shared by copies of one photo
     diseases: tuple[str, ...] = ()  # those outlined in it
+    model_labelled: bool = False  # and nobody has marked it as corrected
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Dataset:
     classes: ClassScheme
     samples: list[Sample]
     notes: list[str]  # what the user should hear: unlabelled photos, leaked pictures that were left out, and so on
-    left_out: dict[str, str] = field(default_factory=dict)  # each leaked picture's key -> the split of its copy
+    left_out: dict[str, str] = field(default_factory=dict)  # keys of the pictures that are not scored -> a split
 
     def split(self, name: Split | Literal["all"]) -> list[Sample]:
         return [sample for sample in self.samples if name in ("all", sample.split)]

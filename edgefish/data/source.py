@@ -75,7 +75,7 @@ class Entry:
     split: Split | None = None
     declared: tuple[str, ...] = ()  # its data set's own list of classes, in order
     remarks: tuple[Problem, ...] = ()  # without files: equal ones are gathered over the data set
-    marked: frozenset[str] = frozenset()  # the labels of its lines and points
+    marked: frozenset[str] = frozenset()  # the labels of its lines, points and tags
 
 
 @dataclass

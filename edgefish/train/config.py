@@ -80,8 +80,8 @@ class TrainConfig(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> "TrainConfig":
-        if self.task == "classify" and (self.lpfa or self.cgle or self.cfdr or self.healthy):
-            raise ValueError("lpfa, cgle, cfdr and healthy are for segmenters")
+        if self.task == "classify" and (self.lpfa or self.cgle or self.cfdr):
+            raise ValueError("lpfa, cgle and cfdr are for segmenters")
         if self.unlabelled and not self.teacher:
             raise ValueError("unlabelled pictures need a teacher to label them")
         if (self.qat or self.flops or self.hold_statistics) and not self.init:

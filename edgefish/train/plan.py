@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from edgefish.core.classes import UNCERTAIN
 from edgefish.core.errors import InputError
 from edgefish.core.parallel import Progress
 from edgefish.core.spec import ModelSpec
@@ -79,6 +80,8 @@ def make_plan(
         if not labelled.classes.body or config.network != "edge":
             raise InputError(f"{', '.join(map(str, data))} outlines no lesions. Add photos with lesions outlined.")
         note("No lesions are outlined, so this model will find fish but judge none. Run it with an --inspector.")
+    if UNCERTAIN in labelled.classes.diseases:
+        note(f"'{UNCERTAIN}' will be learnt as a disease of its own. `edgefish data check` names those outlines.")
     spec = make_spec(config, labelled.classes, [sample.size for sample in training])
     if config.epochs is None:
         epochs = math.ceil(DEFAULT_PIXELS / (len(training) * training_window(config, spec).area))

@@ -10,7 +10,7 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from edgefish.core.errors import InputError
-from edgefish.core.model_file import model_path
+from edgefish.core.model_file import STARTER, model_path
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.cache import kept_in
 from edgefish.data.splits import earliest
@@ -24,7 +24,7 @@ from edgefish.train.plan import Plan, make_plan, stage_pictures
 from edgefish.train.plots import draw_curves, draw_samples
 from edgefish.train.run_folder import RunFolder, RunRecord, epochs_done
 from edgefish.train.start import starting_network
-from edgefish.train.warm_start import open_parent, open_trained
+from edgefish.train.warm_start import Trained, open_parent, open_trained
 
 Note = Callable[[str], None]
 
@@ -64,6 +64,7 @@ def train(
     with tempfile.TemporaryDirectory() as scratch:
         with accelerator.main_process_first():
             parent = open_parent(config.init, config) if config.init else None
+            config = _at_its_sizes(config, parent, settings) if parent and not resuming else config
             mentor = open_trained(config.teacher) if config.teacher else None
             for earlier_model in filter(None, (parent, mentor)):
                 earlier_model.network.to(accelerator.device)
@@ -104,6 +105,14 @@ def train(
     shutil.rmtree(cache)
     run.checkpoint.unlink(missing_ok=True)
     return run
+
+
+def _at_its_sizes(config: TrainConfig, parent: Trained, settings: dict[str, Any]) -> TrainConfig:
+    """Unless others are given. The starter's suit its own small photos, not the user's."""
+    if config.init and model_path(config.init).resolve() == model_path(STARTER).resolve():
+        return config
+    sizes = {"size": parent.config.size or parent.spec.photo_size, "frame_size": parent.config.frame_size}
+    return config.model_copy(update={key: size for key, size in sizes.items() if key not in settings})
 
 
 def _first_met(histories: Sequence[dict[str, str]]) -> dict[str, str]:

@@ -173,3 +173,15 @@ def test_coco_outlines_reach_their_own_photo_or_are_refused(tmp_path):
     coco(7, 7)
     with pytest.raises(InputError, match="two photos have the id 7"):
         areas(tmp_path)
+
+
+def test_a_cvat_tag_of_a_disease_is_no_healthy_photo_and_an_empty_photo_is_named(tmp_path):
+    polygon = '<polygon label="ulcer" points="10,10;19,10;19,19"/>'
+    drawn = {"a": polygon, "tagged": '<tag label="ulcer"/>', "well": '<tag label="healthy"/>', "empty": ""}
+    images = (f'<image name="{name}.jpg" width="60" height="48">{shapes}</image>' for name, shapes in drawn.items())
+    write(tmp_path / "annotations.xml", f"<annotations>{''.join(images)}</annotations>")
+    for name in drawn:
+        save(tmp_path / f"{name}.jpg")
+    dataset = load_dataset([tmp_path])
+    assert [sample.path.stem for sample in dataset.samples] == ["a", "empty", "well"]
+    assert any("count as healthy" in note for note in dataset.notes)

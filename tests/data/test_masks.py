@@ -37,6 +37,7 @@ def pair(folder, mask, classes=None, name="classes.txt"):
         (IDS, "\ufeff_Background_\r\nFish \r\n\r\nULCER", "Classes.txt"),
         (IDS, "fish\nulcer", "classes.txt"),
         (IDS, "__ignore__\n_background_\nfish\nulcer", "labels.txt"),
+        (IDS, 'Pixel Value,Class,Note\n"0","background",\n1,fish,whole\n2,ulcer,\n,,', "_classes.csv"),
         (IDS, "Pixel Value, Class\n0, background\n1, fish\n2, ulcer", "_classes.csv"),
         (IDS.astype(np.uint16), NAMES, "classes.txt"),
         (np.choose(IDS.clip(max=3), [0, 100, 1000, 255]).astype(np.uint16), "100 fish\n1000 ulcer", "classes.txt"),
@@ -133,3 +134,35 @@ def test_unnamed_colours_survive_conversion_to_masks(tmp_path, data_command):
     save(tmp_path / "in" / "masks" / "a.png", coloured((0, 0, 255), (255, 0, 0)))
     data_command("convert", tmp_path / "in", "--to", "masks", "--out", tmp_path / "out")
     assert areas(tmp_path / "out", body_class="rgb_0000ff") == {"rgb_0000ff": 1100, "rgb_ff0000": 100, "ignore": 40}
+
+
+def indexed(ids, *colours):
+    image = Image.fromarray(ids)
+    image.putpalette(np.array(colours, np.uint8).tobytes())
+    return image
+
+
+BLACK, WHITE, VOC_RED, VOC_GREEN = (0, 0, 0), (255, 255, 255), (128, 0, 0), (0, 128, 0)
+
+
+@pytest.mark.parametrize(
+    ("second", "first", "classes", "name"),
+    [
+        (indexed(1 - SPOT, WHITE, BLACK), indexed(0 * SPOT, BLACK), None, "lesion"),
+        (indexed(SPOT, BLACK, VOC_GREEN), indexed(IDS % 255, BLACK, VOC_RED, VOC_GREEN), NAMES, "ulcer"),
+        (indexed(SPOT, BLACK, BLACK), indexed(0 * SPOT + 1, BLACK, BLACK), None, "lesion"),
+        (255 * SPOT, SPOT, None, "lesion"),
+        (255 * SPOT, SPOT, "background\nulcer", "ulcer"),
+    ],
+    ids=["white first", "unused colour dropped", "no colours", "0/1 beside 0/255", "the same with a list"],
+)
+def test_a_mask_that_was_saved_another_way_keeps_its_lesion(tmp_path, second, first, classes, name):
+    pair(tmp_path, first, classes)
+    save(tmp_path / "images" / "b.jpg")
+    save(tmp_path / "masks" / "b.png", second)
+    assert areas(tmp_path, "b") == {name: 100}
+
+
+def test_an_inverted_mask_is_named(tmp_path, data_command):
+    pair(tmp_path, 255 - 255 * SPOT)
+    assert "mostly_lesion" in {problem["kind"] for problem in data_command("check", tmp_path, "--json")["problems"]}

@@ -1,5 +1,6 @@
 import struct
 import zlib
+from datetime import datetime
 from pathlib import Path
 
 import cv2
@@ -107,8 +108,11 @@ def test_damaged_exif_never_keeps_a_photo_from_being_read(tmp_path):
     exif, random, path = Image.Exif(), np.random.default_rng(0), tmp_path / "photo.jpg"
     exif[0x0112] = 1
     exif.get_ifd(0x8769)[0x9003] = "2026:11:03 10:00:00"
+    times = set()
     for _ in range(300):
         damaged = bytearray(exif.tobytes())
         damaged[random.integers(6, len(damaged))] = random.choice([0, 1, 7, 12, 255])
         Image.new("RGB", (8, 8)).save(path, exif=bytes(damaged))
-        assert read_photo(path).shape == (8, 8, 3) and (time_taken(path) or 1) > 0
+        assert read_photo(path).shape == (8, 8, 3)
+        times.add(time_taken(path))
+    assert times >= {None, datetime(2026, 11, 3, 10).timestamp()}

@@ -100,4 +100,4 @@ def test_a_model_is_not_scored_on_copies_of_photos_that_are_elsewhere(leaky, tmp
     assert scored(without_the_copy)[0] == ["d"]
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("another machine")))
     assert scored(with_it)[0] == ["d"]
-    assert "cannot be recognised for 2 training photos" in scored(without_the_copy)[1]
+    assert "learnt from 2 photos not found here" in scored(without_the_copy)[1]

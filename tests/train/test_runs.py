@@ -107,7 +107,8 @@ def test_retraining_with_more_photos_keeps_the_splits_and_other_files(few_photos
 
 def test_init_keeps_the_fish_finder_when_only_lesions_are_outlined(tank_model, tank_photos, tmp_path):
     photos = relabelled(tank_photos, tmp_path, lambda label: label != "fish")
-    succeeds("train", photos, "--init", tank_model, "--size", "160x160", "--epochs", 3, "--out", tmp_path / "run")
+    succeeds("train", photos, "--init", tank_model, "--epochs", 3, "--out", tmp_path / "run")
+    assert RunFolder(tmp_path / "run").record().spec.photo_size == (160, 160)
     before, after = (succeeds("eval", model, tank_photos) for model in (tank_model, tmp_path / "run"))
     assert after["body_iou"] > 0.75 * before["body_iou"] > 0.4
 

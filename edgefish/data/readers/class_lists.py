@@ -1,5 +1,6 @@
 """The files in which mask and YOLO data sets name their classes."""
 
+import csv
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -47,7 +48,9 @@ def _read_yaml(path: Path) -> ClassList | None:
 
 def _read_lines(path: Path) -> ClassList:
     lines = [line for line in map(str.strip, read_text(path).splitlines()) if line and line[0] != "#"]
-    lines = [line for line in lines[path.suffix == ".csv" :] if line != "__ignore__"]  # Labelme numbers that one -1
+    if path.suffix == ".csv":
+        lines = [",".join(row[:2]).strip(", ") for row in csv.reader(lines[1:], skipinitialspace=True) if any(row)]
+    lines = [line for line in lines if line != "__ignore__"]  # Labelme numbers that one -1
     if not lines:
         raise InputError(f"{path} names no classes. Write one on each line, or remove the file.")
     if len(coloured := list(filter(None, map(_COLOURED.fullmatch, lines)))) == len(lines):

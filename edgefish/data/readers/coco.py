@@ -11,11 +11,19 @@ import numpy as np
 
 from edgefish.core.errors import InputError, needs_extra
 from edgefish.core.geometry import Size
+from edgefish.core.labelme import MODEL_LABELLED
 from edgefish.data.readers.folder import Folder, checked_size, malformed
+from edgefish.data.readers.labelme import UNCHECKED
 from edgefish.data.shapes import Outlines, Shape, as_points
-from edgefish.data.source import Entry, Photo, class_name, for_each, real_classes, split_named, split_of
+from edgefish.data.source import Entry, Photo, Problem, class_name, for_each, real_classes, split_named, split_of
 
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")  # its use of numpy, not ours
+# One file lists every photo of a task, the ones that nobody has opened too.
+NOTHING_DRAWN = Problem(
+    "nothing_drawn",
+    "Some photos have no outlines, and count as healthy",
+    "If nobody has labelled them yet, leave them out of the export",
+)
 
 
 def read_coco(path: Path, document: dict[str, Any], folder: Folder) -> list[Entry]:
@@ -52,7 +60,8 @@ def read_coco(path: Path, document: dict[str, Any], folder: Folder) -> list[Entr
                     )
                 shapes += _shapes(annotation["segmentation"], names[annotation["category_id"]], number, size)
         split = named_split or split_of(photo.path, folder.root)
-        return Entry(photo, size, Outlines(path, size, tuple(shapes)), path, "COCO", split, declared)
+        remarks = (NOTHING_DRAWN,) * (not shapes) + (UNCHECKED,) * bool(image.get(MODEL_LABELLED))
+        return Entry(photo, size, Outlines(path, size, tuple(shapes)), path, "COCO", split, declared, remarks)
 
     return for_each(entry, images, threads=False)
 

@@ -10,10 +10,12 @@ import numpy as np
 
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
+from edgefish.data.readers.coco import NOTHING_DRAWN
 from edgefish.data.readers.folder import Folder, checked_size, malformed
 from edgefish.data.readers.labelme import SKIPPED
+from edgefish.data.scheme import is_fish
 from edgefish.data.shapes import Outlines, Shape, as_points
-from edgefish.data.source import Entry, Photo, class_name, for_each, real_classes, split_named, split_of
+from edgefish.data.source import Entry, Photo, class_name, for_each, is_healthy, real_classes, split_named, split_of
 
 
 def read_cvat(path: Path, folder: Folder) -> list[Entry]:
@@ -34,6 +36,8 @@ def read_cvat(path: Path, folder: Folder) -> list[Entry]:
         for label in root.iterfind("meta//labels/label")
         if label.findtext("type") != "tag"
     )
+    outlined = (class_name(shape.get("label")) for shape in root.iterfind("image/*") if shape.tag != "tag")
+    diseases = {name for name in (*declared, *outlined) if not (is_fish(name) or is_healthy(name))}
 
     def entry(image: ElementTree.Element) -> Entry:
         with malformed(path, "CVAT"):
@@ -45,7 +49,9 @@ def read_cvat(path: Path, folder: Folder) -> list[Entry]:
         outlines = Outlines(path, size, tuple(filter(None, shapes)))
         split = split_named([subset]) or split_of(photo.path, folder.root)
         marked = frozenset(class_name(item.get("label")) for item, s in zip(drawn, shapes, strict=True) if not s)
-        return Entry(photo, size, outlines, path, "CVAT", split, declared, (SKIPPED,) * bool(marked), marked)
+        tagged = {class_name(tag.get("label")) for tag in image.iterfind("tag")} & diseases
+        remarks = (SKIPPED,) * bool(marked) + (NOTHING_DRAWN,) * (not len(image))
+        return Entry(photo, size, outlines, path, "CVAT", split, declared, remarks, marked | tagged)
 
     return for_each(entry, root.findall("image"), threads=False)
 

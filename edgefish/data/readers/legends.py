@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from edgefish.core.classes import IGNORE
 from edgefish.core.errors import InputError
@@ -25,11 +27,41 @@ def _voc_colour(index: int) -> int:
     return sum((index >> bit & 1) << (23 - 8 * (bit % 3) - bit // 3) for bit in range(8))
 
 
+def value_of(colour: Any) -> Any:
+    """Of one 0xRRGGBB or an array of them. A grey stands for its level."""
+    return np.where(colour % 0x010101 == 0, colour & 255, colour + COLOUR)
+
+
+def legends(scans: Sequence[Scan], classes: ClassList | None) -> list[dict[int, str]]:
+    """For each mask, the class of each of its values."""
+    by_colour = _renumbered(scans)
+    meant = [
+        {value: (int(value_of(colour)) if by_colour and value < 256 else value, colour) for value, colour in pairs}
+        for pairs in (scan.colours.items() for scan in scans)
+    ]
+    marks = [{value for value, _ in mask.values()} - {0} for mask in meant]
+    one_class = not classes or len(real_classes(classes.names.values())) == 1
+    if one_class and set(map(frozenset, marks)) - {frozenset()} == {frozenset({1}), frozenset({IGNORE})}:
+        # Some are 0/1 and the others 0/255.
+        meant = [{own: (min(value, 1), colour) for own, (value, colour) in mask.items()} for mask in meant]
+    uses = [scan._replace(colours=dict(mask.values())) for scan, mask in zip(scans, meant, strict=True)]
+    legend = _named_legend(uses, classes) if classes else _unnamed_legend(uses)
+    return [{value: legend[pair] for value, pair in mask.items()} for mask in meant]
+
+
+def _renumbered(scans: Sequence[Scan]) -> bool:
+    """An editor or an optimiser keeps a palette's colours but not their indices, which then mean nothing."""
+    if any(len(set(scan.colours.values())) < len(scan.colours) for scan in scans):  # its colours tell nothing
+        return False
+    pairs = {(0, 0), *(pair for scan in scans for pair in scan.colours.items() if pair != (IGNORE, 0))}
+    return len({colour for _, colour in pairs}) < len(pairs)
+
+
 def _first_uses(scans: Sequence[Scan]) -> dict[tuple[int, int], Path]:
     return dict(sorted({pair: scan.path for scan in reversed(scans) for pair in scan.colours.items()}.items()))
 
 
-def named_legend(scans: Sequence[Scan], classes: ClassList) -> dict[tuple[int, int], str]:
+def _named_legend(scans: Sequence[Scan], classes: ClassList) -> dict[tuple[int, int], str]:
     """(value, colour) -> class name."""
     uses, names = _first_uses(scans), classes.names
     marks = {value for value, _ in uses} - {0}
@@ -57,7 +89,7 @@ def named_legend(scans: Sequence[Scan], classes: ClassList) -> dict[tuple[int, i
     return legend
 
 
-def unnamed_legend(scans: Sequence[Scan]) -> dict[tuple[int, int], str]:
+def _unnamed_legend(scans: Sequence[Scan]) -> dict[tuple[int, int], str]:
     uses = _first_uses(scans)
     marks = sorted({value for value, _ in uses} - {0})
     ids = [value for value in marks if value not in (IGNORE, 65535) and value < COLOUR]

@@ -15,7 +15,7 @@ from edgefish.core.parallel import Progress
 from edgefish.core.photos import open_image
 from edgefish.data.readers.class_lists import find_class_list
 from edgefish.data.readers.folder import Folder, checked_size
-from edgefish.data.readers.legends import COLOUR, Scan, named_legend, unnamed_legend
+from edgefish.data.readers.legends import COLOUR, Scan, legends, value_of
 from edgefish.data.sample import Labels, Split
 from edgefish.data.source import (
     Entry,
@@ -90,11 +90,12 @@ def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress | None
     entries = []
     for scans in sets.values():
         classes = lists[scans[0].path.parent]
-        legend = named_legend(scans, classes) if classes else unnamed_legend(scans)
-        declared = real_classes(classes.names.values() if classes else legend.values())
+        meanings = legends(scans, classes)
+        used = sorted(pair for legend in meanings for pair in legend.items())
+        declared = real_classes(classes.names.values() if classes else (name for _, name in used))
         remarks = (UNNAMED,) * (not classes and len(declared) > 1)
-        for path, size, colours in scans:
-            mask = MaskFile(path, {value: legend[value, colour] for value, colour in colours.items()})
+        for (path, size, _), legend in zip(scans, meanings, strict=True):
+            mask = MaskFile(path, legend)
             split = voc_splits[path.parent].get(folded(path.stem)) or split_of(pairs[path], folder.root)
             entries.append(Entry(Photo(pairs[path]), size, mask, path, "masks", split, declared, remarks))
     return entries
@@ -109,8 +110,7 @@ def _read_values(path: Path) -> tuple[np.ndarray, dict[int, int]]:
         if image.mode == "L" or image.mode[0] in "IF":
             return np.asarray(image).astype(np.uint8 if image.mode == "L" else np.int32, copy=False), {}
         rgba = np.asarray(image.convert("RGBA"))
-    colours = _packed(rgba) * (rgba[..., 3] > 0)
-    return np.where(colours % 0x010101 == 0, colours & 255, colours + COLOUR).astype(np.int32), {}
+    return value_of(_packed(rgba) * (rgba[..., 3] > 0)).astype(np.int32), {}
 
 
 def _packed(rgb: np.ndarray) -> np.ndarray:
