@@ -11,7 +11,7 @@ import argparse
 import json
 import sys
 from pathlib import Path
-from statistics import median
+from statistics import harmonic_mean, median
 
 from peers import add_options, peer_command, run_peer, write_data
 from tables import markdown
@@ -70,15 +70,17 @@ def loop_rows(options, model, exports):
     )
     fastest, rounds = max(tried, key=tried.get), []
     for _ in range(options.rounds):
+        before = loop_limit(model, options.video, None)["fps"]  # on both sides, since a shared host's speed drifts
         ours = measure_loop(options.model, options.video, "onnxruntime", None, Sensors(gpu=False))
-        rounds.append((ours, theirs(fastest), loop_limit(model, options.video, None)))
+        limit = harmonic_mean([before, loop_limit(model, options.video, None)["fps"]])
+        rounds.append((ours, theirs(fastest), limit))
     ours, peer, limits = zip(*rounds, strict=True)
     figures = {
         "fps": f"The loop, frames a second ({fastest})",
         "peak_memory_mb": "Peak memory, MB",
         "startup_seconds": "Seconds to the first result",
     }
-    shares = [each["fps"] / limit["fps"] for each, limit in zip(ours, limits, strict=True)]
+    shares = [each["fps"] / limit for each, limit in zip(ours, limits, strict=True)]
     return [
         *(row(name, [r[key] for r in ours], [r[key] for r in peer], key == "fps") for key, name in figures.items()),
         ["The loop's share of its limit", f"{median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})", "", ""],

@@ -75,7 +75,7 @@ def warped(
 ) -> Picture:
     """The view whose middle is the picture's point `centre`, after scaling x and y and turning by `angle` degrees."""
     linear = cv2.getRotationMatrix2D((0, 0), angle, 1)[:, :2] * scales
-    reach = np.abs(np.linalg.inv(linear)) @ window / 2 + 4
+    reach = np.abs(cv2.invert(linear)[1]) @ window / 2 + 4
     corner = np.clip(centre - reach, 0, np.array(Size.of(picture.rgb)) - 1).astype(int)
     (left, top), (right, bottom) = corner, np.maximum(centre + reach, corner + 1).astype(int)
     picture = Picture(picture.rgb[top:bottom, left:right], picture.labels[top:bottom, left:right], picture.body_known)

@@ -51,7 +51,8 @@ def school(picture: Picture, random: Random, another: Another, fish: Sequence[Pi
         share = cv2.GaussianBlur(body.astype(np.float32), (0, 0), random.uniform(0.5, 1.1))
         here, there = window(rgb, round(left), round(top), Size.of(share))
         _lay(rgb, _veiled(swimmer.rgb, cv2.mean(rgb[here])[:3], murk, random), share, (left, top))
-        labels[here][body[there]] = np.c_[swimmer.labels[there][body[there], MASK], [number] * body[there].sum()]
+        np.copyto(labels[here][..., MASK], swimmer.labels[there][..., MASK], where=body[there])
+        np.copyto(labels[here][..., FISH], number, where=body[there])
     return Picture(rgb, labels, True)
 
 
