@@ -11,12 +11,21 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+Pair = tuple[int, int]
+
+
+def _convolved(features: Tensor, weight: Tensor, stride: Pair, padding: Pair, dilation: Pair) -> Tensor:
+    if dilation != (1, 1):  # with only AVX2, oneDNN takes twenty times as long if it must pad the rows so far itself
+        features, padding = F.pad(features, (padding[1],) * 2), (padding[0], 0)
+    return F.conv2d(features, weight, None, stride, padding, dilation, len(weight))
+
+
 class _Depthwise(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, weight: Tensor, layer: nn.Conv2d) -> Tensor:
         ctx.save_for_backward(features, weight)
         ctx.geometry = layer.stride, layer.padding, layer.dilation
-        return F.conv2d(features, weight, None, layer.stride, ctx.geometry[1], layer.dilation, layer.groups)
+        return _convolved(features, weight, *ctx.geometry)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
@@ -27,7 +36,7 @@ class _Depthwise(torch.autograd.Function):
         if stride != (1, 1):
             spread = torch.zeros_like(features)
             spread[..., :: stride[0], :: stride[1]] = gradient
-        of_features = F.conv2d(spread, weight.flip(2, 3), None, 1, padding, dilation, channels)
+        of_features = _convolved(spread, weight.flip(2, 3), (1, 1), padding, dilation)
         planes = features.permute(2, 3, 0, 1).flatten(2)[None].permute(0, 3, 1, 2)  # (1, N*C, H, W), channels last
         kernels = gradient.flatten(0, 1)[:, None]
         taps = F.conv2d(planes, kernels, None, dilation, padding, stride, count * channels)
