@@ -25,7 +25,7 @@ from edgefish.monitor.sinks import open_monitor
 from edgefish.runtime.loop import Loop, Summary
 from edgefish.runtime.overlays import OverlayVideos
 from edgefish.runtime.settings import Camera, LoopSettings
-from edgefish.runtime.sources import cameras_for, located, name_of, open_sources
+from edgefish.runtime.sources import cameras_for, located, open_sources
 from edgefish.runtime.sources.base import Source
 from edgefish.runtime.sources.files import VideoFile
 
@@ -108,7 +108,8 @@ def run_site(
     loop = Loop(model, site, edgefish.load(site.inspector, site.backend) if site.inspector else None)
     _keep_times([source for source in sources if not source.live], out)
     with _on_signals(loop.stop), ExitStack() as parts:
-        for view, name in {_view(source.camera): source.camera.name for source in sources if source.live}.items():
+        views = {(one.camera.tank, one.identity, one.camera.region): one.camera.name for one in sources if one.live}
+        for view, name in views.items():
             parts.enter_context(claim(out, view, name))
         videos = parts.enter_context(OverlayVideos(out, sources if overlay else []))
         monitor = parts.enter_context(closing(open_monitor(out, site, serve=serve)))
@@ -123,10 +124,6 @@ def _keep_times(files: Sequence[Source], out: Path) -> None:
     starts = recording_starts(out) if files else {}
     for source in files:
         source.keep_times(lambda recording: starts.get(beginning(recording), math.inf))
-
-
-def _view(camera: Camera) -> tuple[object, ...]:
-    return camera.tank, name_of(camera.source.get_secret_value().strip()), camera.region
 
 
 @contextmanager

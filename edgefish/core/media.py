@@ -5,26 +5,28 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-UNSET_CLOCK_YEAR = 2005  # a camera whose clock was never set gives this year or an earlier one
+CLOCK_WAS_SET = 1136073600  # 2006: a camera whose clock was never set gives an earlier time
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv"}
     | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".dav", ".h264", ".264", ".h265", ".265", ".hevc"}
 )
 _CLOCK = re.compile(
-    r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)[-_.T ]?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)(?:\d{3})?(Z?)(?!\d)"
+    r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)[-_.T ]?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)(?:\.?\d{3})?(?!\d)"
+    r"(?P<zone>Z(?![a-z])|[-_ ]?UTC(?![-+])|\+\d\d:?\d\d|-\d\d:\d\d)?(?P<half>\s?[AP]M(?![a-z]))?"
 )
 
 
 def plausible_time(stated: datetime) -> float | None:
     """One that names no time zone is in this computer's."""
-    return stated.timestamp() if UNSET_CLOCK_YEAR < stated.year <= datetime.now().year + 1 else None
+    in_range = 2000 < stated.year <= datetime.now().year + 1  # on Windows, some others have no timestamp
+    return stated.timestamp() if in_range and stated.timestamp() >= CLOCK_WAS_SET else None
 
 
 def time_in_name(path: Path) -> float | None:
     """Recorders name a file after its start, as in ch01_20261215100000.mp4 or 2026-12-15_10-00-00.mp4."""
+    if not (found := _CLOCK.search(path.name)) or found["half"]:
+        return None
+    clock, zone = " ".join(found.groups()[:6]), re.sub(".?UTC", "Z", found["zone"] or "")
     with suppress(ValueError):
-        if found := _CLOCK.search(path.name):
-            return plausible_time(
-                datetime.fromisoformat("{}-{}-{}T{}:{}:{}{}".format(*found.groups()).replace("Z", "+00:00"))
-            )
+        return plausible_time(datetime.strptime(clock + zone, "%Y %m %d %H %M %S" + "%z" * bool(zone)))
     return None

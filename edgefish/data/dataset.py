@@ -12,7 +12,7 @@ from edgefish.core.parallel import Progress
 from edgefish.data.class_folders import is_class_folders
 from edgefish.data.readers import one_for_each_photo, read_source
 from edgefish.data.readers.labelme import UNCHECKED
-from edgefish.data.sample import Dataset, Sample
+from edgefish.data.sample import Dataset, Sample, Split
 from edgefish.data.scheme import BODY, choose_classes, is_fish, similar_names
 from edgefish.data.shapes import Outlines
 from edgefish.data.source import (
@@ -26,6 +26,8 @@ from edgefish.data.source import (
     split_of,
 )
 from edgefish.data.splits import Candidate, Placement, SplitBy, split_photos
+
+LEAST_CHECKED: dict[Split, int] = {"val": 5, "test": 1}  # val must still be able to pick an epoch
 
 
 class OnlyClassFolders(InputError):
@@ -65,9 +67,9 @@ def load_dataset(
     samples = [sample for sample, place in zip(found.samples, found.placements, strict=True) if not place.leaked]
     left_out: dict[str, str] = {place.key: place.home for place in found.placements if place.leaked}
     notes = [*found.notes, *map(str, found.problems)]
-    # A model agrees with its own outlines, so they are scored only where a split has no other lesions.
-    telling = (sample for sample in samples if sample.diseases or not found.classes.diseases)
-    checked = {sample.split for sample in telling if not sample.model_labelled} - {"train"}
+    # A model agrees with its own outlines, so they are scored only where a split has too few other lesions.
+    telling = Counter(s.split for s in samples if not s.model_labelled and (s.diseases or not found.classes.diseases))
+    checked = {split for split, least in LEAST_CHECKED.items() if telling[split] >= least}
     if unchecked := {s.key: s.split for s in samples if s.model_labelled and s.split in checked}:
         notes.append(f"Left out of the scores until corrected: {counted(len(unchecked), 'model-labelled photo')}.")
     kept = [sample for sample in samples if not (sample.model_labelled and sample.split in checked)]

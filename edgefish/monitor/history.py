@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from edgefish.core.errors import InputError
 from edgefish.core.files import validated
+from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.monitor.calendar import DAY
 from edgefish.monitor.settings import ReportSettings
 from edgefish.monitor.store import explained, open_store, saved_settings, snapshot
@@ -72,7 +73,7 @@ def recording_starts(folder: Path) -> dict[str, float]:
     """By their `beginning`, as the latest run into the folder had them."""
     with explained(folder), closing(open_store(folder)) as store:
         rows = store.execute("SELECT recording, opened FROM sources WHERE recording IS NOT NULL ORDER BY added")
-        return {beginning(recording): opened for recording, opened in rows}
+        return {beginning(recording): opened for recording, opened in rows if opened >= CLOCK_WAS_SET}
 
 
 def counted(sources: Iterable[Source]) -> list[Source]:
@@ -93,7 +94,7 @@ def with_archives(chosen: Iterable[Source], copies: Iterable[Source]) -> Iterato
     for copy in sorted(copies, key=lambda one: -one.records):
         older[copy.id].append(copy)
     for source in chosen:
-        for copy in older[source.id][1:] if source.recording is None else ():
+        for copy in older[source.id] if source.recording is None and older[source.id][1:] else ():
             if _first_day(copy) < (cut := _first_day(source)):
                 yield source._replace(since=cut)
                 source = copy._replace(until=cut)

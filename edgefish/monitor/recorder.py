@@ -47,9 +47,10 @@ class Recorder:
         saved = saved_settings(self.store)
         if "stock" in given:
             given["stock"] = saved.get("stock", {}) | given["stock"]
-        given |= settings.retention.model_dump(include=DELETING_LIMITS, exclude_unset=True)
-        raised = {key: saved[key] for key in DELETING_LIMITS if saved.get(key, 0) > getattr(settings.retention, key)}
-        self._limits = settings.retention.model_copy(update={key: raised[key] for key in raised.keys() - given.keys()})
+        highest = {key: max(saved.get(key, 0), getattr(settings.retention, key)) for key in DELETING_LIMITS}
+        own = DELETING_LIMITS & settings.retention.model_fields_set
+        given |= {key: highest[key] for key in own}
+        self._limits = settings.retention.model_copy(update={key: highest[key] for key in DELETING_LIMITS - own})
         self._waiting: list[Statement] = [
             ("REPLACE INTO settings (key, value) VALUES (?, ?)", (key, json.dumps(value)))
             for key, value in given.items()

@@ -26,6 +26,7 @@ class Review(NamedTuple):
     start: float
     verdict: str
     answer: str
+    answered: float
 
 
 class Question(NamedTuple):
@@ -47,11 +48,11 @@ class Sample:
 def read_reviews(history: History) -> list[Review]:
     """Oldest answer first. An answer given in one copy of a store applies to the others too."""
     rows = [row for store in history.stores for row in store.execute("SELECT time, lot, answer FROM reviews")]
-    answers = {lot: answer for _, lot, answer in sorted(rows)}
+    answers = {lot: (answer, when) for when, lot, answer in sorted(rows)}
     sources = {(source.store, source.id): source for source in history.sources if source.per_fish}
     query = "SELECT source, start, verdict FROM passages WHERE lot = ?"
     return [
-        Review(lot, source.tank, monday_of(day_of(start, history.settings.zone)), start, verdict, answer)
+        Review(lot, source.tank, monday_of(day_of(start, history.settings.zone)), start, verdict, *answer)
         for lot, answer in answers.items()
         for store in history.stores
         for number, start, verdict in store.execute(query, (lot,)).fetchall()
@@ -63,13 +64,18 @@ def fair_sample(reviews: Sequence[Review], read: Sequence[tuple[Source, tuple[fl
     """The answers that are a random sample of the passages in `read`: those on nearly all of a verdict's lowest lots.
 
     Answers that were given before later passages came, or on another device's only, leave gaps among those lots.
+    An earlier passage with no picture leaves none, since nobody could be asked about it.
     """
-    query = "SELECT lot FROM passages WHERE source = ? AND start >= ? AND start < ? AND verdict = ? AND lot <= ?"
+    query = """SELECT lot, start > ?6 OR passage IS NOT NULL FROM passages LEFT JOIN pictures ON passage = id
+        WHERE source = ?1 AND start >= ?2 AND start < ?3 AND verdict = ?4 AND lot <= ?5"""
     fair = []
     for verdict in {review.verdict for review in reviews}:
         answered = {review.lot: review for review in reviews if review.verdict == verdict}
-        rows = (source.store.execute(query, (*source.within(span), verdict, max(answered))) for source, span in read)
-        lots = sorted(lot for (lot,) in chain.from_iterable(rows))
+        limits = verdict, max(answered), max(review.answered for review in reviews)
+        rows = chain.from_iterable(
+            source.store.execute(query, (*source.within(span), *limits)) for source, span in read
+        )
+        lots = sorted(lot for lot, wanted in rows if wanted or lot in answered)
         so_far = enumerate(accumulate(lot in answered for lot in lots), 1)
         depth = max((count for count, answers in so_far if answers >= FAIR_SHARE * count), default=0)
         fair += [answered[lot] for lot in lots[:depth] if lot in answered]

@@ -141,11 +141,11 @@ def test_frames_are_varied_sharp_and_never_replace_labelled_ones(tmp_path, data_
 def test_uncorrected_model_labels_are_trained_on_but_not_scored_even_as_coco(tmp_path, data_command):
     for split in ("train", "val", "test"):
         labelme(tmp_path / "data" / split / "model.jpg", ULCER, flags={"model-labelled": True})
-        labelme(tmp_path / "data" / split / "person.jpg", *[ULCER] * (split != "test"))
+        labelme(tmp_path / "data" / split / "person.jpg", ULCER)
     data_command("convert", tmp_path / "data", "--to", "coco", "--out", tmp_path / "coco")
     for folder in ("data", "coco"):
         dataset = load_dataset([tmp_path / folder])
         stems = [sorted(sample.path.stem for sample in dataset.split(name)) for name in ("train", "val", "test")]
-        assert stems == [["model", "person"], ["person"], ["model", "person"]]  # test has no other lesion
+        assert stems == [["model", "person"], ["model", "person"], ["person"]]  # val has too few others
         assert "until corrected: 1 model-labelled" in dataset.notes[-2] and "only agreement" in dataset.notes[-1]
     assert "cannot hold" in data_command("convert", tmp_path / "data", "--to", "masks", "--out", tmp_path / "masks")

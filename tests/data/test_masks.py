@@ -151,15 +151,28 @@ BLACK, WHITE, VOC_RED, VOC_GREEN = (0, 0, 0), (255, 255, 255), (128, 0, 0), (0, 
         (indexed(1 - SPOT, WHITE, BLACK), indexed(0 * SPOT, BLACK), None, "lesion"),
         (indexed(SPOT, BLACK, VOC_GREEN), indexed(IDS % 255, BLACK, VOC_RED, VOC_GREEN), NAMES, "ulcer"),
         (indexed(SPOT, BLACK, BLACK), indexed(0 * SPOT + 1, BLACK, BLACK), None, "lesion"),
-        (255 * SPOT, SPOT, None, "lesion"),
-        (255 * SPOT, SPOT, "background\nulcer", "ulcer"),
+        (indexed(1 - SPOT, WHITE, BLACK), indexed(1 - SPOT, WHITE, BLACK), None, "lesion"),
+        (indexed(SPOT, WHITE, BLACK), indexed(SPOT, WHITE, BLACK), "background\nulcer", "ulcer"),
+        (indexed(2 * SPOT, BLACK, WHITE, VOC_RED), indexed(SPOT, BLACK, VOC_RED), NAMES, "ulcer"),
+        (255 * SPOT, SPOT, "background\nulcer", "ignore"),
     ],
-    ids=["white first", "unused colour dropped", "no colours", "0/1 beside 0/255", "the same with a list"],
+    ids=["white first", "unused colour dropped", "no colours", "all white first", "black on white", "one red", "void"],
 )
 def test_a_mask_that_was_saved_another_way_keeps_its_lesion(tmp_path, second, first, classes, name):
     pair(tmp_path, first, classes)
     save(tmp_path / "images" / "b.jpg")
     save(tmp_path / "masks" / "b.png", second)
+    assert areas(tmp_path, "b") == {name: 100}
+
+
+@pytest.mark.parametrize(
+    ("classes", "name"), [(None, "lesion"), ("background\nulcer", "ulcer"), ("1 ulcer\n255 ignore", "ignore")]
+)
+def test_one_mask_of_ones_does_not_turn_white_lesions_into_void(tmp_path, classes, name):
+    pair(tmp_path, SPOT, classes)
+    for stem in "bc":
+        save(tmp_path / "images" / f"{stem}.jpg")
+        save(tmp_path / "masks" / f"{stem}.png", 255 * SPOT)
     assert areas(tmp_path, "b") == {name: 100}
 
 

@@ -108,6 +108,8 @@ def test_channels_whose_paths_are_too_long_to_show_keep_their_own_tanks_in_any_o
         "http://cam.example/video?ch={}&pwd=hush",
         "http://cam.example/zm/cgi-bin/nph-zms?monitor={}&token=hush",
         "rtsp://cam.example/user=admin_password=hush_channel={}_stream=0.sdp",
+        "http://cam.example/video?channel={}&user=hush@farm.example",
+        "http://cam.example/video?ch={}&src=hush8e7d6c5b4a39281706f5",
         "rtsp://cam.example/upwelling/{}",
         "rtsps://cam.example/${{KEY{}}}",
         "gst:nvarguscamerasrc sensor-id={} ! nvvidconv",
@@ -129,7 +131,7 @@ def test_cameras_that_only_a_secret_tells_apart_need_names():
 @pytest.mark.parametrize("name", ["clip.mp4", "photo.png"])
 def test_a_copy_with_a_new_file_time_keeps_its_day(name):
     film(Path(name), crossing(5)) if name == "clip.mp4" else Image.fromarray(paint(Painted(0.5))).save(name)
-    for changed in (1.5e9, 1.7e9):
+    for changed in (1e5, 1.5e9, 1.7e9):  # the first is from a clock that was never set
         os.utime(name, (changed, changed))
         run_files(stand_in(), [Path(name)], Path("out"))
     with open_history([Path("out")]) as history:
@@ -142,6 +144,9 @@ def test_a_copy_with_a_new_file_time_keeps_its_day(name):
         ("ch01_20261215100000_20261215110000.mp4", datetime(2026, 12, 15, 10)),
         ("2026-12-15_10-00-07.mp4", datetime(2026, 12, 15, 10, 0, 7)),
         ("20261215T100000Z.mp4", datetime(2026, 12, 15, 10, tzinfo=timezone.utc)),
+        ("2026-12-15T10-00-00.123Z.mp4", datetime(2026, 12, 15, 10, tzinfo=timezone.utc)),
+        ("20261215-120000+0200.mp4", datetime(2026, 12, 15, 10, tzinfo=timezone.utc)),
+        ("2026-12-15 03.20.00 PM.mp4", None),
         ("serial-20261315100000.mp4", None),
         ("20000101000000.mp4", None),
         ("raw.h264", None),

@@ -121,6 +121,21 @@ def test_a_renamed_camera_is_not_missed_but_a_dead_one_beside_another_is(tmp_pat
     assert report(tmp_path)[0]["tanks"][0]["latest"]["coverage"] == 0.75
 
 
+def test_a_new_camera_takes_the_place_of_only_one(tmp_path):
+    store(tmp_path, *whole_days(6, 7, "a"), *whole_days(6, 7, "b"))
+    store(tmp_path, *whole_days(7, 8, "new"))
+    assert report(tmp_path)[0]["tanks"][0]["latest"]["coverage"] == 0.5
+
+
+def test_a_snapshot_of_an_ended_run_counts_in_either_order(tmp_path):
+    days = [one for day in range(4) for one in (stretch(MONDAY + day * DAY), passage(MONDAY + day * DAY))]
+    store(live := tmp_path / "live", opened(), *days)
+    edgefish("snapshot", live, "--out", archive := tmp_path / "archive.db")
+    store(live, opened(), retention={"history_days": 1})
+    for inputs, assessed in ((live,), 2), ((live, archive), 4), ((archive, live), 4):
+        assert report(*inputs)[0]["tanks"][0]["latest"]["assessed"] == assessed
+
+
 def test_a_snapshot_supplies_the_days_that_the_store_has_let_go(tmp_path):
     def days(*numbers):
         return [one for day in numbers for one in (stretch(MONDAY + day * DAY), *passages(day, 1, MONDAY + day * DAY))]
@@ -257,3 +272,9 @@ def test_answers_from_before_an_outbreak_do_not_explain_it_away(tmp_path):
     assert result["tanks"][0]["latest"]["corrected"] is None and "passages that came later" in page
     review(tmp_path, lambda verdict: verdict, 40)
     assert report(tmp_path)[0]["tanks"][0]["latest"]["corrected"] == pytest.approx(0.45, abs=0.1)
+
+
+def test_passages_with_no_picture_do_not_hold_up_a_review(tmp_path):
+    store(tmp_path, opened(), *passages(15, 35, pictures=True), *passages(15, 35, MONDAY + DAY))
+    review(tmp_path, lambda verdict: verdict, 40)
+    assert report(tmp_path)[0]["tanks"][0]["latest"]["corrected"] == pytest.approx(0.3)

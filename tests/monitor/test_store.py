@@ -95,6 +95,7 @@ def test_a_run_with_no_limits_of_its_own_deletes_nothing_that_a_site_file_kept(t
     store(tmp_path, opened(), frame(0), *pictured("a"), retention={"frames_per_camera": 10**7, "pictures_mb": 10**4})
     with closing(sqlite3.connect(tmp_path / "edgefish.db")) as database, database:
         database.executescript("UPDATE sources SET frames = 600000; UPDATE pictures SET bytes = 3000000000")
+    store(tmp_path, opened("trial", "Trial"), retention={"frames_per_camera": 0})
     store(tmp_path, opened(), *pictured("b"))
     assert (count(tmp_path, "frames"), count(tmp_path, "pictures")) == (1, 2)
     store(tmp_path, opened(), *pictured("c"), retention={"frames_per_camera": 500_000, "pictures_mb": 2000})

@@ -49,7 +49,9 @@ def _read_yaml(path: Path) -> ClassList | None:
 def _read_lines(path: Path) -> ClassList:
     lines = [line for line in map(str.strip, read_text(path).splitlines()) if line and line[0] != "#"]
     if path.suffix == ".csv":
-        lines = [",".join(row[:2]).strip(", ") for row in csv.reader(lines[1:], skipinitialspace=True) if any(row)]
+        header, *rows = [*csv.reader(lines, skipinitialspace=True)] or [[]]
+        kept = 2 if len(header) > 2 else None  # with no third column, a further comma is part of the name
+        lines = [", ".join(row[:kept]).strip(", ") for row in rows if any(row)]
     lines = [line for line in lines if line != "__ignore__"]  # Labelme numbers that one -1
     if not lines:
         raise InputError(f"{path} names no classes. Write one on each line, or remove the file.")

@@ -37,7 +37,7 @@ def read_cvat(path: Path, folder: Folder) -> list[Entry]:
         if label.findtext("type") != "tag"
     )
     outlined = (class_name(shape.get("label")) for shape in root.iterfind("image/*") if shape.tag != "tag")
-    diseases = {name for name in (*declared, *outlined) if not (is_fish(name) or is_healthy(name))}
+    diseases = {name for name in outlined if not (is_fish(name) or is_healthy(name))}
 
     def entry(image: ElementTree.Element) -> Entry:
         with malformed(path, "CVAT"):
@@ -49,8 +49,9 @@ def read_cvat(path: Path, folder: Folder) -> list[Entry]:
         outlines = Outlines(path, size, tuple(filter(None, shapes)))
         split = split_named([subset]) or split_of(photo.path, folder.root)
         marked = frozenset(class_name(item.get("label")) for item, s in zip(drawn, shapes, strict=True) if not s)
-        tagged = {class_name(tag.get("label")) for tag in image.iterfind("tag")} & diseases
-        remarks = (SKIPPED,) * bool(marked) + (NOTHING_DRAWN,) * (not len(image))
+        tags = {class_name(tag.get("label")) for tag in image.iterfind("tag")}
+        tagged = tags & diseases
+        remarks = (SKIPPED,) * bool(marked) + (NOTHING_DRAWN,) * (not (drawn or tagged or any(map(is_healthy, tags))))
         return Entry(photo, size, outlines, path, "CVAT", split, declared, remarks, marked | tagged)
 
     return for_each(entry, root.findall("image"), threads=False)

@@ -20,6 +20,8 @@ class Scan(NamedTuple):
     path: Path
     size: Size
     colours: dict[int, int]  # each value in the mask -> how it looks, 0xRRGGBB
+    paletted: bool
+    commonest: int
 
 
 def _voc_colour(index: int) -> int:
@@ -34,15 +36,15 @@ def value_of(colour: Any) -> Any:
 
 def legends(scans: Sequence[Scan], classes: ClassList | None) -> list[dict[int, str]]:
     """For each mask, the class of each of its values."""
-    by_colour = _renumbered(scans)
+    by_colour = _renumbered([scan for scan in scans if scan.paletted])
     meant = [
-        {value: (int(value_of(colour)) if by_colour and value < 256 else value, colour) for value, colour in pairs}
-        for pairs in (scan.colours.items() for scan in scans)
+        {
+            own: (int(value_of(colour)) if by_colour and scan.paletted else own, colour)
+            for own, colour in scan.colours.items()
+        }
+        for scan in scans
     ]
-    marks = [{value for value, _ in mask.values()} - {0} for mask in meant]
-    one_class = not classes or len(real_classes(classes.names.values())) == 1
-    if one_class and set(map(frozenset, marks)) - {frozenset()} == {frozenset({1}), frozenset({IGNORE})}:
-        # Some are 0/1 and the others 0/255.
+    if _has_stray_ones(meant, classes):
         meant = [{own: (min(value, 1), colour) for own, (value, colour) in mask.items()} for mask in meant]
     uses = [scan._replace(colours=dict(mask.values())) for scan, mask in zip(scans, meant, strict=True)]
     legend = _named_legend(uses, classes) if classes else _unnamed_legend(uses)
@@ -50,11 +52,23 @@ def legends(scans: Sequence[Scan], classes: ClassList | None) -> list[dict[int, 
 
 
 def _renumbered(scans: Sequence[Scan]) -> bool:
-    """An editor or an optimiser keeps a palette's colours but not their indices, which then mean nothing."""
+    """An editor or an optimiser keeps the colours that a mask uses, and numbers them from 0 in an order of its own."""
+    pairs = {pair for scan in scans for pair in scan.colours.items()}
     if any(len(set(scan.colours.values())) < len(scan.colours) for scan in scans):  # its colours tell nothing
         return False
-    pairs = {(0, 0), *(pair for scan in scans for pair in scan.colours.items() if pair != (IGNORE, 0))}
-    return len({colour for _, colour in pairs}) < len(pairs)
+    packed = [scan for scan in scans if max(scan.colours) < len(scan.colours)]
+    disagree = len(packed) == len(scans) and len({colour for _, colour in pairs}) < len(pairs)
+    on_black = sum(scan.commonest > 0 and not scan.colours[scan.commonest] for scan in packed)
+    return disagree or 2 * on_black > len(scans)
+
+
+def _has_stray_ones(masks: Sequence[dict[int, tuple[int, int]]], classes: ClassList | None) -> bool:
+    """Whether they are one class, white on black, but for a few that are 0/1."""
+    if classes and (IGNORE in classes.names or len(real_classes(classes.names.values())) != 1):
+        return False
+    marks = [[pair for pair in mask.values() if pair[0]] for mask in masks]
+    white, ones = marks.count([(IGNORE, 0xFFFFFF)]), sum(len(pairs) == 1 and pairs[0][0] == 1 for pairs in marks)
+    return white > ones > 0 and white + ones + marks.count([]) == len(marks)
 
 
 def _first_uses(scans: Sequence[Scan]) -> dict[tuple[int, int], Path]:

@@ -74,10 +74,12 @@ def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress | None
         values, palette = _read_values(path)
         size = checked_size(Photo(pairs[path]), Size.of(values), path)
         starts = np.flatnonzero(np.diff(flat := values.ravel())) + 1  # masks are long runs, so look at few pixels
-        found = np.unique(np.append(flat[starts], flat[0])).tolist()
+        distinct, runs = np.unique(flat[np.append(0, starts)], return_inverse=True)
+        found, areas = distinct.tolist(), np.bincount(runs, np.diff(starts, prepend=0, append=flat.size))
         if len(found) > 256:
             raise InputError(f"{path} has {len(found):,} colours. Save masks as PNG, without smoothing.")
-        return Scan(path, size, {value: palette.get(value, _plain_colour(value)) for value in found})
+        colours = {value: palette.get(value, _plain_colour(value)) for value in found}
+        return Scan(path, size, colours, bool(palette), found[areas.argmax()])
 
     pairs = folder.pair(photos, MASK_FOLDERS, mask_names)
     parents = {path.parent for path in pairs}
@@ -94,7 +96,7 @@ def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress | None
         used = sorted(pair for legend in meanings for pair in legend.items())
         declared = real_classes(classes.names.values() if classes else (name for _, name in used))
         remarks = (UNNAMED,) * (not classes and len(declared) > 1)
-        for (path, size, _), legend in zip(scans, meanings, strict=True):
+        for (path, size, *_), legend in zip(scans, meanings, strict=True):
             mask = MaskFile(path, legend)
             split = voc_splits[path.parent].get(folded(path.stem)) or split_of(pairs[path], folder.root)
             entries.append(Entry(Photo(pairs[path]), size, mask, path, "masks", split, declared, remarks))

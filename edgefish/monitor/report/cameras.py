@@ -25,6 +25,7 @@ class CameraTime:
     first: float = math.inf  # when it was first heard of, even before the report's days
     last: float = 0
     heard: float = 0  # last, even outside the report's days
+    replaced: float = math.inf
     remark: tuple[float, str] = (0, "")  # the latest outage's cause, or damage in a file
 
     def read(self, source: Source, span: tuple[float, float], zone: tzinfo | None) -> None:
@@ -44,16 +45,11 @@ class CameraTime:
         query = f"SELECT start, detail {where} AND detail IS NOT NULL ORDER BY number DESC LIMIT 1"
         self.remark = max([self.remark, *source.store.execute(query, key)])
 
-    def replaced_at(self, in_tank: Iterable["CameraTime"]) -> float:
-        """A camera that is new to the tank takes the place of those that have ended, as after a change of name."""
-        later = (other.first for other in in_tank if other.live and other is not self and other.first >= self.heard)
-        return min(later, default=math.inf)
-
     def add_silence(self, days: list[date], end: float, zone: tzinfo | None) -> None:
         """A live camera's time with no record at all, as when the device was off, is not seen either."""
         for day in days if self.live else ():
             start, stop = span_of(day, 1, zone)
-            silence = min(stop, end) - max(start, self.first) - sum(self.days[day].values())
+            silence = min(stop, end, self.replaced) - max(start, self.first) - sum(self.days[day].values())
             if silence > 1:
                 self.days[day][NOT_RUNNING] += round(silence)
 
@@ -64,3 +60,11 @@ class CameraTime:
     def as_json(self) -> dict[str, Any]:
         about = {"device": self.device, "camera": self.name, "live": self.live, "seconds": dict(self.seconds)}
         return about | {"frames": self.frames, "dropped": self.dropped}
+
+
+def mark_replaced(in_tank: Iterable[CameraTime]) -> None:
+    """Each live camera that is new to a tank takes the place of one that has ended, as after a change of name."""
+    cameras = sorted((camera for camera in in_tank if camera.live), key=lambda camera: camera.first)
+    for index, new in enumerate(cameras):
+        if ended := [old for old in cameras[:index] if old.heard <= new.first and math.isinf(old.replaced)]:
+            max(ended, key=lambda old: old.heard).replaced = new.first

@@ -16,7 +16,7 @@ from edgefish.core.model_file import uses_starter
 from edgefish.monitor.calendar import day_of, monday_of, span_of, with_gaps_filled
 from edgefish.monitor.history import History, Source
 from edgefish.monitor.pictures import read_picture
-from edgefish.monitor.report.cameras import CameraTime
+from edgefish.monitor.report.cameras import CameraTime, mark_replaced
 from edgefish.monitor.report.periods import SIZE, Period, read_passages
 from edgefish.monitor.review import Review, fair_sample, read_reviews
 from edgefish.monitor.settings import ReportSettings
@@ -113,8 +113,9 @@ def summarise(history: History, since: date | None = None, until: date | None = 
     days = with_gaps_filled(recorded | {day_of(edge, zone) for edge in edges if max(first, span[0]) <= edge < end})
     reviews = read_reviews(history)
     for tank in tanks.values():
+        mark_replaced(tank.cameras.values())
         for camera in tank.cameras.values():
-            camera.add_silence(days, min(end, camera.replaced_at(tank.cameras.values())), zone)
+            camera.add_silence(days, end, zone)
         _fill_periods(tank, days, settings, [one for one in reviews if span[0] <= one.start < span[1]])
         tank.worst = _worst_cases(tank, settings)
     listed = [tanks[key] for key in sorted(tanks) if tanks[key].weeks]

@@ -25,7 +25,7 @@ def cameras_for(sources: Sequence[str], tank: str | None = None) -> list[Camera]
     """Name each source after its file or address. Unless `tank` is given, each has a tank of its own."""
     cameras: dict[str, Camera] = {}
     for source in sources:
-        stem = name_of(source)
+        stem = _name_of(source)
         if stem in cameras and not tank and (source.startswith("gst:") or URL.match(source)):
             # Numbered by their order, they would swap histories in a later run.
             raise InputError(f"Two cameras would be called '{stem}'. Name them in a site file, or give one --tank.")
@@ -34,7 +34,7 @@ def cameras_for(sources: Sequence[str], tank: str | None = None) -> list[Camera]
     return list(cameras.values())
 
 
-def name_of(source: str) -> str:
+def _name_of(source: str) -> str:
     if source.startswith("gst:"):
         name = " ".join(["pipeline", *CHANNEL.findall(source)])
     elif URL.match(source) or ("@" in source and not Path(source).exists()):

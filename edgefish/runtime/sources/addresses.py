@@ -11,7 +11,8 @@ URL = re.compile(r"(?P<scheme>[a-zA-Z][\w+]+)://(?P<rest>.*)", re.DOTALL)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 # What picks one of a recorder's or a computer's cameras. Any other value may be secret.
 CHANNEL = re.compile(
-    r"(?<![a-z])((?:ch|cam|mon|id|sensor|device)[a-z-]*=(?:/dev/video)?\d{1,3}|src=[\w-]{1,40})(?![^&_.\s])",
+    r"(?<=[?&/_ ])((?:ch|chn|chid|channel|cam|camera|monitor|sensor-id|device)=(?:/dev/video)?\d{1,3}(?![^&_.\s])"
+    r"|src=[\w-]{1,15}(?![^&]))",
     re.IGNORECASE,
 )
 SECRET_WORD = "(?:pass|pw|token|key)"
@@ -41,9 +42,9 @@ def short_name(url: str) -> str:
     """The same in every run, and different for each channel of a recorder."""
     path = _parts(url)[2]
     # Even a short checksum would help to guess a password.
-    summed = path and not _is_plain(path) and not re.search(rf"=|(?<![a-z{{]){SECRET_WORD}", path, re.IGNORECASE)
+    summed = path and not _is_plain(path) and not re.search(rf"[=:]|(?<![a-z{{]){SECRET_WORD}", path, re.IGNORECASE)
     marks = [f"#{hashlib.sha256(os.fsencode(path)).hexdigest()[:4]}"] if summed else []
-    return " ".join([public(url).split("://")[-1], *marks, *CHANNEL.findall(url.rpartition("@")[2])])
+    return " ".join([public(url).split("://")[-1], *marks, *CHANNEL.findall(url)])
 
 
 def _parts(url: str) -> tuple[str, str, str]:

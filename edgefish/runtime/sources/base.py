@@ -40,6 +40,11 @@ class Source(ABC):
         self.problems: list[str] = []  # for the user, at the end
         self.complete = False
 
+    @property
+    def identity(self) -> str:
+        """With no secret in it, and the same for two runs that watch one camera."""
+        return self.location
+
     def keep_times(self, earlier: EarlierStart) -> None:  # noqa: B027 (a live camera has none to keep)
         """A file's own time moves on when it is copied, and that must not move its fish to another day."""
 

@@ -15,6 +15,7 @@ from edgefish.core.frames import Frame
 from edgefish.core.video import ANY_METADATA, Video
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources import gstreamer
+from edgefish.runtime.sources.addresses import short_name
 from edgefish.runtime.sources.base import Gap, Shot, Source
 
 FIRST_RETRY, LONGEST_RETRY = 0.5, 3.0  # seconds
@@ -83,6 +84,10 @@ class NetworkCamera(LiveCamera):
         self._on_gstreamer = False
         self._decoders = gstreamer.hardware_decoders(camera) if self._rtsp else {}
 
+    @property
+    def identity(self) -> str:
+        return short_name(self._url)
+
     @contextmanager
     def connect(self, stop: threading.Event) -> Iterator[Video]:
         # Sound would keep a stream alive after its video has stopped. Probing only delays the first picture.
@@ -117,6 +122,10 @@ class Pipeline(LiveCamera):
     def __init__(self, camera: Camera, elements: list[str]) -> None:
         super().__init__(camera, f"gst:{elements[0]}")
         self._elements = elements
+
+    @property
+    def identity(self) -> str:
+        return self.camera.name  # any part of a pipeline may be secret
 
     def connect(self, stop: threading.Event) -> AbstractContextManager[Video]:
         return gstreamer.launch(self._elements, self.camera.timeout, stop)
