@@ -8,6 +8,7 @@ import onnx
 from edgefish.core.model_file import Component
 from edgefish.core.spec import Shape
 from edgefish.export.graph import COMPONENTS, component_of, node_prefix
+from edgefish.export.shortcuts import SHORTCUT
 from edgefish.train.networks import Network
 
 
@@ -39,5 +40,5 @@ def _flops(graph: onnx.GraphProto) -> dict[str, int]:
         * math.prod(shapes[node.output[0]])
         * (math.prod(shapes[node.input[1]][1:]) if node.op_type == "Conv" else shapes[node.input[0]][-1])
         for node in graph.node
-        if node.op_type in ("Conv", "MatMul", "Gemm")
+        if node.op_type in ("Conv", "MatMul", "Gemm") and not node.name.endswith(SHORTCUT)  # no part of the network
     }
