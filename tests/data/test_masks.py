@@ -176,6 +176,12 @@ def test_one_mask_of_ones_does_not_turn_white_lesions_into_void(tmp_path, classe
     assert areas(tmp_path, "b") == {name: 100}
 
 
+def test_a_class_table_with_its_columns_swapped_is_refused(tmp_path):
+    pair(tmp_path, IDS, "Class,Pixel Value\nbackground,0\nfish,1\nulcer,2", "_classes.csv")
+    with pytest.raises(InputError, match="the row 'background, 0'"):
+        load_dataset([tmp_path])
+
+
 def test_an_inverted_mask_is_named(tmp_path, data_command):
     pair(tmp_path, 255 - 255 * SPOT)
     assert "mostly_lesion" in {problem["kind"] for problem in data_command("check", tmp_path, "--json")["problems"]}

@@ -48,10 +48,12 @@ def _read_yaml(path: Path) -> ClassList | None:
 
 def _read_lines(path: Path) -> ClassList:
     lines = [line for line in map(str.strip, read_text(path).splitlines()) if line and line[0] != "#"]
-    if path.suffix == ".csv":
+    if path.suffix.lower() == ".csv":
         header, *rows = [*csv.reader(lines, skipinitialspace=True)] or [[]]
         kept = 2 if len(header) > 2 else None  # with no third column, a further comma is part of the name
         lines = [", ".join(row[:kept]).strip(", ") for row in rows if any(row)]
+        if bad := next((line for line in lines if not _NUMBERED.fullmatch(line)), None):
+            raise InputError(f"{path} has the row '{bad}'. Under one header, write each as a value and a class name.")
     lines = [line for line in lines if line != "__ignore__"]  # Labelme numbers that one -1
     if not lines:
         raise InputError(f"{path} names no classes. Write one on each line, or remove the file.")
