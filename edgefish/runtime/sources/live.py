@@ -112,9 +112,13 @@ class NetworkCamera(LiveCamera):
 
 
 class UsbCamera(LiveCamera):
+    @property
+    def identity(self) -> str:
+        return self.location.removeprefix("usb:")
+
     def connect(self, stop: threading.Event) -> Video:
         driver, prefix = {"win32": ("dshow", "video="), "darwin": ("avfoundation", "")}.get(sys.platform, ("v4l2", ""))
-        device = prefix + self.location.removeprefix("usb:")
+        device = prefix + self.identity
         return Video(av.open(device, format=driver, options=dict(self.camera.options)), "The device")
 
 
