@@ -7,7 +7,7 @@ from typing import Any
 from edgefish.bench.components import measure
 from edgefish.core.classes import ClassScheme
 from edgefish.core.geometry import Size
-from edgefish.export.costs import components
+from edgefish.export.costs import components, flops_by_node
 from edgefish.export.graph import trace
 from edgefish.runtime.backends.graph import OnnxGraph
 from edgefish.runtime.backends.onnx_runtime import OnnxRuntimeBackend
@@ -32,7 +32,7 @@ def of_network(name: str, size: str | None, backend: str, threads: int | None, s
         spec = make_spec(config, classes)
         network, wanted = build_network(config, spec).eval(), spec.frame_size
     traced = trace(network, wanted)
-    costs = components(network, {"frame": traced})
+    costs = components(network, {"frame": flops_by_node(traced.graph)})
     if device:
         return measure(TorchBackend(network.to(device), threads), None, costs, "frame", wanted, seconds)
     opener = partial(OnnxRuntimeBackend, OnnxGraph(traced.SerializeToString(), wanted, "fp32"), threads)

@@ -8,12 +8,10 @@ import onnx
 from edgefish.core.model_file import Component
 from edgefish.core.spec import Shape
 from edgefish.export.graph import COMPONENTS, component_of, node_prefix
-from edgefish.export.shortcuts import SHORTCUT
 from edgefish.train.networks import Network
 
 
-def components(network: Network, graphs: Mapping[Shape, onnx.ModelProto]) -> list[Component]:
-    flops = {shape: _flops(graph.graph) for shape, graph in graphs.items()}
+def components(network: Network, flops: Mapping[Shape, Mapping[str, int]]) -> list[Component]:
     found = [
         Component(
             name=name,
@@ -29,7 +27,7 @@ def components(network: Network, graphs: Mapping[Shape, onnx.ModelProto]) -> lis
     return [component for component in found if any(component.gflops.values())]
 
 
-def _flops(graph: onnx.GraphProto) -> dict[str, int]:
+def flops_by_node(graph: onnx.GraphProto) -> dict[str, int]:
     """For one picture. The only symbolic dimension is the batch."""
     shapes = {
         value.name: [dimension.dim_value or 1 for dimension in value.type.tensor_type.shape.dim]
@@ -40,5 +38,5 @@ def _flops(graph: onnx.GraphProto) -> dict[str, int]:
         * math.prod(shapes[node.output[0]])
         * (math.prod(shapes[node.input[1]][1:]) if node.op_type == "Conv" else shapes[node.input[0]][-1])
         for node in graph.node
-        if node.op_type in ("Conv", "MatMul", "Gemm") and not node.name.endswith(SHORTCUT)  # no part of the network
+        if node.op_type in ("Conv", "MatMul", "Gemm")
     }

@@ -20,9 +20,10 @@ from edgefish.core.version import __version__
 from edgefish.data.cache import kept_in
 from edgefish.export.conditioning import Multipliers, apply_multipliers, balancing_multipliers
 from edgefish.export.config import BUILT_AHEAD, ExportConfig
-from edgefish.export.costs import components
+from edgefish.export.costs import components, flops_by_node
 from edgefish.export.packing import WeightStore
 from edgefish.export.shape import Note, ShapeExport
+from edgefish.export.shortcuts import scale_shortcuts_apart
 from edgefish.export.threshold import threshold_for
 from edgefish.runtime.backends.engines import build_engine, import_library, library_id
 from edgefish.runtime.backends.graph import OnnxGraph
@@ -49,15 +50,16 @@ def export(run: RunFolder, out: Path, config: ExportConfig, note: Note = lambda 
         note(f"A lesion threshold of {threshold} keeps false alarms within {config.false_alarms:.1%} on validation.")
         spec = spec.model_copy(update={"lesion_threshold": threshold})
     members: dict[str, bytes] = {INIT_WEIGHTS: _half_weights(network)}
-    graphs, traced, float_accuracy = [], {}, {}
+    graphs, flops, float_accuracy = [], {}, {}
     balance: Multipliers = {}
     for shape in spec.shapes:
         note(f"Exporting the {shape} shape, {spec.size(shape)}.")
         shaped = ShapeExport(run, network, spec, shape, config, note)
+        flops[shape], float_accuracy[shape] = flops_by_node(shaped.model.graph), shaped.gate.accuracy
         if config.int8:  # one balance for all shapes, so that they go on sharing weights
+            scale_shortcuts_apart(shaped.model)
             balance = balance or balancing_multipliers(shaped.model, shaped.calibrate())
             apply_multipliers(shaped.model, balance)
-        traced[shape], float_accuracy[shape] = shaped.model, shaped.gate.accuracy
         members[references_name(shape)] = shaped.gate.references()
         wanted: list[tuple[Precision, Runtime]] = [("fp32", "tensorrt"), *config.reduced_graphs]
         for precision, runtime in wanted:
@@ -73,7 +75,7 @@ def export(run: RunFolder, out: Path, config: ExportConfig, note: Note = lambda 
         target=config.target,
         fingerprint=fingerprint,
         graphs=graphs,
-        components=components(network, traced),
+        components=components(network, flops),
         float_accuracy=float_accuracy,
         splits=record.splits,
         resplit=record.config.resplit,

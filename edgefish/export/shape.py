@@ -22,7 +22,6 @@ from edgefish.export.lint import tensorrt_problems
 from edgefish.export.pictures import network_input, pictures_for
 from edgefish.export.precision import layers_by_weight, to_fp16, to_int8
 from edgefish.export.repair import float_layer_choices
-from edgefish.export.shortcuts import scale_shortcuts_apart
 from edgefish.runtime.backends.choice import BACKENDS
 from edgefish.runtime.backends.graph import OnnxGraph
 from edgefish.runtime.backends.onnx_runtime import OnnxRuntimeBackend
@@ -44,8 +43,6 @@ class ShapeExport:
     ) -> None:
         self.shape, self.size, self.note = shape, spec.size(shape), note
         self.model, self.original = trace(network, self.size), TorchBackend(network)
-        if config.int8:
-            scale_shortcuts_apart(self.model)
         calibration, validation = (
             pictures_for(shape, kept_in(run.pictures(kind)), spec) for kind in ("calibration", "validation")
         )

@@ -4,8 +4,6 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-SHORTCUT = ".shortcut"  # ends the names of what is added
-
 
 def scale_shortcuts_apart(model: onnx.ModelProto) -> None:
     """Put a factor of one for each channel on such shortcuts, as a 1x1 depthwise convolution.
@@ -23,7 +21,7 @@ def scale_shortcuts_apart(model: onnx.ModelProto) -> None:
         sums = [node for node in graph.node if node.op_type == "Add" and tensor in node.input]
         if not (tensor in made and inputs_each == 1 < channels and len(sums) == 1):
             continue
-        name, factors = reader.name + SHORTCUT, reader.input[1] + SHORTCUT
+        name, factors = f"{reader.name}.shortcut", f"{reader.input[1]}.shortcut"
         graph.initializer.append(numpy_helper.from_array(np.ones((channels, 1, 1, 1), np.float32), factors))
         graph.value_info.append(helper.make_value_info(f"{name}.0", shapes[tensor].type))
         shortcut = helper.make_node("Conv", [tensor, factors], [f"{name}.0"], name, group=channels)

@@ -92,9 +92,10 @@ def with_archives(chosen: Iterable[Source], copies: Iterable[Source]) -> Iterato
     """The days that `history_days` has cut from a live source come from earlier snapshots, if there are any."""
     older = defaultdict[int, list[Source]](list)
     for copy in sorted(copies, key=lambda one: -one.records):
-        older[copy.id].append(copy)
+        if copy.recording is None:
+            older[copy.id].append(copy)
     for source in chosen:
-        for copy in older[source.id] if source.recording is None and older[source.id][1:] else ():
+        for copy in [other for other in older[source.id] if other is not source]:
             if _first_day(copy) < (cut := _first_day(source)):
                 yield source._replace(since=cut)
                 source = copy._replace(until=cut)

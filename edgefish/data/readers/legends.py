@@ -21,7 +21,7 @@ class Scan(NamedTuple):
     size: Size
     colours: dict[int, int]  # each value in the mask -> how it looks, 0xRRGGBB
     paletted: bool
-    commonest: int
+    commonest: int  # of a palette's indices
 
 
 def _voc_colour(index: int) -> int:

@@ -73,13 +73,14 @@ def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress | None
     def scan(path: Path) -> Scan:
         values, palette = _read_values(path)
         size = checked_size(Photo(pairs[path]), Size.of(values), path)
-        starts = np.flatnonzero(np.diff(flat := values.ravel())) + 1  # masks are long runs, so look at few pixels
-        distinct, runs = np.unique(flat[np.append(0, starts)], return_inverse=True)
-        found, areas = distinct.tolist(), np.bincount(runs, np.diff(starts, prepend=0, append=flat.size))
+        # Masks are long runs, so look at few pixels.
+        starts = np.append(0, np.flatnonzero(np.diff(flat := values.ravel())) + 1)
+        found = np.unique(runs := flat[starts]).tolist()
         if len(found) > 256:
             raise InputError(f"{path} has {len(found):,} colours. Save masks as PNG, without smoothing.")
         colours = {value: palette.get(value, _plain_colour(value)) for value in found}
-        return Scan(path, size, colours, bool(palette), found[areas.argmax()])
+        commonest = int(np.bincount(runs, np.diff(starts, append=flat.size)).argmax()) if palette else 0
+        return Scan(path, size, colours, bool(palette), commonest)
 
     pairs = folder.pair(photos, MASK_FOLDERS, mask_names)
     parents = {path.parent for path in pairs}
