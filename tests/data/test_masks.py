@@ -54,7 +54,9 @@ def test_each_kind_of_mask_gives_the_right_classes(tmp_path, mask, classes, name
 
 @pytest.mark.parametrize("classes", [None, "background\nulcer", "ulcer"])
 @pytest.mark.parametrize(
-    "mask", [SPOT, SPOT * 255, SPOT > 0, np.dstack([SPOT * 255] * 3), np.dstack([SPOT * 255, SPOT * 0, SPOT * 0])]
+    "mask",
+    [SPOT, SPOT * 255, SPOT > 0]
+    + [SPOT[..., None] * np.uint8(paint) for paint in ([255, 255, 255], [255, 0, 0], [0, 0, 0, 255], [0, 255])],
 )
 def test_two_valued_masks_hold_one_class(tmp_path, mask, classes):
     pair(tmp_path, mask, classes)

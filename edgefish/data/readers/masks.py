@@ -113,7 +113,11 @@ def _read_values(path: Path) -> tuple[np.ndarray, dict[int, int]]:
         if image.mode == "L" or image.mode[0] in "IF":
             return np.asarray(image).astype(np.uint8 if image.mode == "L" else np.int32, copy=False), {}
         rgba = np.asarray(image.convert("RGBA"))
-    return value_of(_packed(rgba) * (rgba[..., 3] > 0)).astype(np.int32), {}
+    opaque = rgba[..., 3] > 0
+    colours = _packed(rgba) * opaque
+    if opaque.mean() < 0.5 and not colours.any():  # black paint on a clear layer
+        colours[opaque] = 0xFFFFFF
+    return value_of(colours).astype(np.int32), {}
 
 
 def _packed(rgb: np.ndarray) -> np.ndarray:
