@@ -11,9 +11,7 @@ import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from edgefish.core.geometry import Size, resize
-
-Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the upright picture
+from edgefish.core.geometry import Box, Size, resize
 
 BT709, UNSPECIFIED = 1, 2  # FFmpeg's colour spaces
 PQ, HLG = 16, 18  # and its HDR transfer curves

@@ -15,6 +15,17 @@ PAD_VALUE = 114
 CROP_MARGIN = 0.1  # around a fish that is inspected, as a share of its box's width and height
 CELL = 4  # content is a whole number of score cells, so padding crops off exactly
 
+Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the upright picture
+WHOLE: Box = 0.0, 0.0, 1.0, 1.0
+
+
+def same_part(one: Box, other: Box) -> bool:
+    """Whether either holds the other's middle, as a region and its correction do, and those of two tanks do not."""
+    return any(
+        outer[0] < (inner[0] + inner[2]) / 2 < outer[2] and outer[1] < (inner[1] + inner[3]) / 2 < outer[3]
+        for outer, inner in ((one, other), (other, one))
+    )
+
 
 class Size(NamedTuple):
     width: int

@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from edgefish.core.classes import ClassScheme
+from edgefish.core.geometry import WHOLE, Box
 from edgefish.core.prediction import Measurement
 
 # Anything but "ok" is "not seen", and stays out of every denominator.
@@ -30,6 +31,7 @@ class SourceOpened:
     model_accuracy: dict[str, Any]
     synthetic_model: bool
     per_fish: bool  # False for a model with no body class, whose figures are per picture
+    region: Box = WHOLE  # the part of the picture that is watched
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,18 @@
 """One or more stores read as a single history, in which everything counts once."""
 
+import json
 import math
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import pairwise
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from edgefish.core.errors import InputError
 from edgefish.core.files import validated
+from edgefish.core.geometry import same_part
 from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.monitor.calendar import DAY
 from edgefish.monitor.settings import ReportSettings
@@ -26,6 +28,7 @@ class Source(NamedTuple):
     location: str
     recording: str | None
     trail: str
+    region: str
     model: str
     fingerprint: str
     accuracy: str
@@ -45,9 +48,11 @@ class Source(NamedTuple):
         return self.id, max(span[0], self.since), min(span[1], self.until)
 
     @property
-    def content(self) -> str:
-        """That of a video which holds this one begins with it."""
-        return f"{beginning(self.recording or '') or self.id}:{self.trail}"
+    def origin(self) -> str:
+        return beginning(self.recording or "") or str(self.id)
+
+    def watches_as(self, other: "Source") -> bool:
+        return self.region == other.region or same_part(json.loads(self.region), json.loads(other.region))
 
 
 class History(NamedTuple):
@@ -79,13 +84,24 @@ def recording_starts(folder: Path) -> dict[str, float]:
 def counted(sources: Iterable[Source]) -> list[Source]:
     """One source for each recording or copy: the latest that was read to its end, or else the one that got furthest.
 
-    A video is left out if a longer one holds it.
+    A video is left out if a longer one holds it. Separate regions of a recording each count.
     """
     ranked = sorted(sources, key=lambda one: (one.complete, 0 if one.complete else one.frames, one.added, one.records))
-    best = {source.recording or source.id: source for source in ranked}
-    in_order = sorted(best.values(), key=lambda one: (one.content, one.frames, one.added))
-    held = {one.id for one, following in pairwise(in_order) if following.content.startswith(one.content)}
-    return sorted((one for one in in_order if one.id not in held), key=lambda source: source.added)
+    best = _last_of_each(ranked, lambda one: one.recording or str(one.id), lambda one, later: True)
+    in_order = sorted(best, key=lambda one: (one.trail, one.frames, one.added))
+    longest = _last_of_each(in_order, lambda one: one.origin, lambda one, later: later.trail.startswith(one.trail))
+    return sorted(longest, key=lambda source: source.added)
+
+
+def _last_of_each(
+    sources: Sequence[Source], group: Callable[[Source], str], replaces: Callable[[Source, Source], bool]
+) -> list[Source]:
+    kept = defaultdict[str, list[Source]](list)
+    for source in reversed(sources):
+        rivals = kept[group(source)]
+        if not any(replaces(source, later) and later.watches_as(source) for later in rivals):
+            rivals.append(source)
+    return list(chain.from_iterable(kept.values()))
 
 
 def with_archives(chosen: Iterable[Source], copies: Iterable[Source]) -> Iterator[Source]:

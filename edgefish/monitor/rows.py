@@ -27,8 +27,8 @@ def _insert(table: str, columns: str, verb: str = "INSERT") -> str:
     return f"{verb} INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
 
 
-ADD_SOURCE = """INSERT INTO sources (id, device, tank, camera, location, recording, model, fingerprint, accuracy,
-    synthetic, per_fish, opened, added) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
+ADD_SOURCE = """INSERT INTO sources (id, device, tank, camera, location, recording, region, model, fingerprint,
+    accuracy, synthetic, per_fish, opened, added) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
     max((julianday('now') - 2440587.5) * 86400, coalesce(max(added), 0) + 0.001) FROM sources"""
 ADD_FRAME = _insert("frames", "source number frame time position state fish age " + " ".join(FIGURES))
 ADD_PASSAGE = _insert(
@@ -65,7 +65,7 @@ class SourceRows:
         names = map(printable, (device, source.tank, source.camera, source.location))
         model = printable(source.model_name), source.model_fingerprint, json.dumps(source.model_accuracy, default=str)
         flags = source.synthetic_model, source.per_fish
-        return ADD_SOURCE, (self.id, *names, source.recording, *model, *flags, source.time)
+        return ADD_SOURCE, (self.id, *names, source.recording, json.dumps(source.region), *model, *flags, source.time)
 
     def frame(self, frame: FrameRecord) -> Statement:
         self._frames, self._trail = self._frames + 1, frame.trail
@@ -117,8 +117,9 @@ class SourceRows:
 
     def _lot(self, passage: Passage) -> int:
         """A random number that a second run of the same file and model repeats, so that its review still applies."""
-        origin = beginning(self.opened.recording or "") or self.id, self.opened.model_fingerprint, self._passages
-        identity = *origin, passage.verdict, passage.views, f"{passage.end - passage.start:.1f}"
+        source = self.opened
+        origin = beginning(source.recording or "") or self.id, source.region, source.model_fingerprint
+        identity = *origin, self._passages, passage.verdict, passage.views, f"{passage.end - passage.start:.1f}"
         return int.from_bytes(hashlib.sha256(repr(identity).encode()).digest(), "big") % LOTS
 
 

@@ -14,6 +14,7 @@ CREATE TABLE sources (
     location TEXT NOT NULL,
     recording TEXT,                     -- identifies a file's content (before any "-": its beginning); NULL if live
     trail TEXT NOT NULL DEFAULT '',     -- checksums of ever more of a video file, as far as it was watched
+    region TEXT NOT NULL,               -- JSON: left, top, right and bottom of what was watched
     model TEXT NOT NULL,
     fingerprint TEXT NOT NULL,
     accuracy TEXT NOT NULL,             -- JSON

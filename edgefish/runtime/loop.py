@@ -164,6 +164,7 @@ class Loop:
             model_accuracy=self._judge.accuracy,
             synthetic_model=any(model.spec.synthetic for model in models),
             per_fish=bool(self._model.spec.classes.body),
+            region=source.camera.region,
         )
 
     def _summary(self, watches: list[Watch], seconds: float) -> Summary:

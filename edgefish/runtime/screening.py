@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from edgefish.core.backend import Backend, Scores
-from edgefish.core.geometry import Fit
+from edgefish.core.geometry import WHOLE, Fit
 from edgefish.core.prediction import NonFiniteScores, Prediction
 from edgefish.core.spec import ModelSpec
 from edgefish.runtime.condition import Condition, thumbnail
@@ -37,7 +37,7 @@ def prepare(
         if shot.position < due - period / 10:
             continue
         due = period + (due if shot.position < due + period else shot.position)
-        if camera.region:
+        if camera.region != WHOLE:
             shot = shot._replace(picture=shot.picture.cut(camera.region))
         if not fit or fit.source != shot.picture.size or source.stills:
             fit = Fit(shot.picture.size, spec.frame_size) if not source.stills else spec.fit(shot.picture.size)

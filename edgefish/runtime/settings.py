@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints, field_validator
 
 from edgefish.core.clarity import DARK_BELOW
-from edgefish.core.frames import Box
+from edgefish.core.geometry import WHOLE, Box
 from edgefish.core.spec import ModelSpec
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
@@ -20,7 +20,7 @@ class Camera(Strict):
     name: Name
     tank: Name
     source: SecretStr  # it may hold a password
-    region: Box | None = None  # the part of the picture to watch
+    region: Box = WHOLE  # the part of the picture to watch
     fps: float | None = Field(default=None, gt=0)  # look at no more frames than this each second
     timeout: float = Field(default=5.0, gt=0, le=600)  # seconds without a picture before a live camera is offline
     decoder: str = "auto"  # for RTSP: "software", or the GStreamer elements that decode
@@ -28,8 +28,8 @@ class Camera(Strict):
 
     @field_validator("region")
     @classmethod
-    def _inside_the_picture(cls, box: Box | None) -> Box | None:
-        if box and not (0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1):
+    def _inside_the_picture(cls, box: Box) -> Box:
+        if not (0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1):
             raise ValueError("write it as [left, top, right, bottom] in shares of the picture, from 0 to 1")
         return box
 

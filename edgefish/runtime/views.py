@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgefish.core.frames import Box, Picture, Still
-from edgefish.core.geometry import CROP_MARGIN, Fit, Size
+from edgefish.core.frames import Picture, Still
+from edgefish.core.geometry import CROP_MARGIN, Box, Fit, Size
 from edgefish.runtime.splitting import Detection
 
 LARGEST_CROP = Size(640, 640)

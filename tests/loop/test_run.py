@@ -60,6 +60,21 @@ def test_a_file_gives_frames_passages_and_an_overlay_and_counts_once(tank_model,
     assert rows(out, "SELECT count(*) FROM passages") == [(result["passages"],)]
 
 
+def test_two_tanks_in_one_picture_both_count_until_their_region_is_run_again(tank_model, tank, tmp_path):
+    def counted_after(**regions):
+        cameras = (
+            f"[[cameras]]\nname = '{name}'\ntank = '{name}'\nsource = '{tank[0]}'\nregion = {region}\nfps = 2\n"
+            for name, region in regions.items()
+        )
+        (site := tmp_path / "site.toml").write_text("".join(cameras))
+        succeeds("run", tank_model, "--config", site, "--out", tmp_path / "out")
+        return sorted(name for (name,) in rows(tmp_path / "out", "SELECT tank FROM sources"))
+
+    assert counted_after(left=[0, 0, 0.55, 1], right=[0.45, 0, 1, 1]) == ["left", "right"]
+    assert counted_after(corrected=[0, 0.1, 0.5, 1]) == ["corrected", "right"]
+    assert counted_after(whole=[0, 0, 1, 1], repeated=[0, 0.1, 1, 1]) == ["whole"]
+
+
 def test_video_and_photo_scaling_give_the_same_masks(tank_model, tmp_path):
     """As nearly as noise of one level allows: a briefly trained model has many pixels that could go either way."""
     model, rng = edgefish.load(tank_model), np.random.default_rng(0)

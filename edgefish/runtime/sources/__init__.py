@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgefish.core.errors import InputError
+from edgefish.core.geometry import Box, same_part
 from edgefish.core.media import VIDEO_SUFFIXES
 from edgefish.core.photos import find_files, is_photo
 from edgefish.runtime.settings import Camera
@@ -48,13 +49,15 @@ def _name_of(source: str) -> str:
 def open_sources(cameras: Sequence[Camera], folder: Path = Path(), out: Path | None = None) -> list[Source]:
     """Relative paths start at `folder`. Content that is given twice is read once, and what is in `out` never."""
     sources: dict[str, Source] = {}
-    first_with: dict[str | None, Source] = {}
-    photos_read: dict[str, Path] = {}
+    first_with: dict[tuple[Box, str | None], Source] = {}
+    photos_read: dict[Box, dict[str, Path]] = {}
     for camera in cameras:
+        part = next((region for region in photos_read if same_part(region, camera.region)), camera.region)
+        already_read = photos_read.setdefault(part, {})
         for source in _open(camera, folder, out):
             if isinstance(source, Photos):
-                source.already_read = photos_read
-            first = first_with.setdefault(source.recording, source)
+                source.already_read = already_read
+            first = first_with.setdefault((part, source.recording), source)
             if source.recording and first is not source:
                 first.problems.append(f"{source.location} repeats {first.location}, so it was left out.")
                 continue
