@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 
 from edgefish.core.geometry import Box, Size, resize
 
-BT709, UNSPECIFIED = 1, 2  # FFmpeg's colour spaces
+BT709, UNSPECIFIED, BT601 = 1, 2, 6  # FFmpeg's colour spaces
 PQ, HLG = 16, 18  # and its HDR transfer curves
 _BT2020_TO_709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
 _PLANAR_TYPES = {

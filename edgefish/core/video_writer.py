@@ -7,6 +7,7 @@ import av
 import cv2
 import numpy as np
 
+from edgefish.core.frames import BT601
 from edgefish.core.geometry import Size, resize
 
 TICKS_PER_SECOND = 90_000
@@ -20,7 +21,7 @@ class VideoWriter:
         self._stream = self._container.add_stream("libx264", fps, {"preset": "ultrafast", "crf": "23", "g": "30"})
         self._encoder = self._stream.codec_context
         self._encoder.time_base = Fraction(1, TICKS_PER_SECOND)
-        self._encoder.colorspace = 6  # BT.601, which OpenCV converts to
+        self._encoder.colorspace = BT601  # which OpenCV converts to
         self._encoder.thread_count = 1
         self._tick = -1
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -14,18 +15,22 @@ from typing import IO
 import av
 
 from edgefish.core.errors import InputError
+from edgefish.core.frames import BT601
 from edgefish.core.video import Video
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources.addresses import scrubbed
 
 JETSON_RELEASE = Path("/etc/nv_tegra_release")
-JETSON_DECODER = "nvv4l2decoder ! nvvidconv ! video/x-raw,format=I420"
+AS_I420 = " ! video/x-raw,format=I420"
+JETSON_DECODER = f"nvv4l2decoder ! nvvidconv{AS_I420}"
 PARSERS = {"h264": "h264parse", "hevc": "h265parse"}
 # In GStreamer 1.22, y4menc writes out any padding. The width and the dropped allocation query leave rows with none.
 TO_PIPE = (
     "! videoconvert ! videoscale ! video/x-raw,format=I420,width=[8,8192,8] "
     "! identity drop-allocation=true ! y4menc ! fdsink sync=false"
 )
+POSIX = os.name == "posix"
+GRACE = 1.5  # seconds in which a pipeline may end by itself
 
 
 class PipelineError(Exception):
@@ -64,22 +69,23 @@ def decoded(
 
     # The camera's own stalls end `packets`, so the decoder gets longer: it may have to wait for a key frame.
     with launch(elements, 4 * timeout, stop, compressed()) as piped:
+        if not _ends_in_nvvidconv(elements):  # Y4M has lost the camera's tags
+            camera, decoder = video.stream.codec_context, piped.stream.codec_context
+            decoder.color_range, decoder.colorspace = camera.color_range, camera.colorspace
         yield piped
     piped.failure = video.failure
 
 
 @contextmanager
 def launch(elements: list[str], timeout: float, stop: threading.Event, feed: Iterable[bytes] = ()) -> Iterator[Video]:
-    pipe, environment = subprocess.PIPE, os.environ | {"LC_ALL": "C.UTF-8"}
-    command = ["gst-launch-1.0", "-q", *elements, *TO_PIPE.split()]
-    with subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as process:
-        assert process.stdin and process.stdout and process.stderr
-        output, errors = _Watched(process.stdout), deque[bytes](maxlen=1)
+    with _started(elements) as (process, pipe):
+        assert process.stdin and process.stderr
+        output, errors, done = _Watched(pipe), deque[bytes](maxlen=1), threading.Event()
         complaints = (line for line in process.stderr if line.startswith((b"ERROR: from", b"WARNING: erroneous")))
         helpers = [
             threading.Thread(target=errors.extend, args=(complaints,), daemon=True),
             threading.Thread(target=_pump, args=(feed, process.stdin), daemon=True),
-            threading.Thread(target=_kill_when_stalled, args=(process, output, timeout, stop), daemon=True),
+            threading.Thread(target=_end_when_due, args=(process, output, timeout, stop, done), daemon=True),
         ]
         for helper in helpers:
             helper.start()
@@ -87,15 +93,43 @@ def launch(elements: list[str], timeout: float, stop: threading.Event, feed: Ite
         try:
             container = av.open(output, "r", "yuv4mpegpipe", {"fpsprobesize": "0"}, buffer_size=1 << 16)
             with Video(container, "The pipeline") as video:
+                if _ends_in_nvvidconv(elements):
+                    video.stream.codec_context.colorspace = BT601
                 yield video
         except av.FFmpegError:
             failure = "The pipeline gave no picture."
         finally:
-            process.kill()
+            done.set()
+            while pipe.read(1 << 16):  # a pipeline that waits to write cannot end
+                pass
             for helper in helpers:  # the pump reads the camera, which must not be closed under it
                 helper.join()
     if errors or failure:
         raise PipelineError(scrubbed(errors[0].decode(errors="replace").strip(), elements) if errors else failure)
+
+
+@contextmanager
+def _started(elements: list[str]) -> Iterator[tuple[subprocess.Popen, IO[bytes]]]:
+    """The video has a pipe of its own, since NVIDIA's elements print to standard output. Windows can pass none."""
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb", 0) as pipe:
+        with os.fdopen(writing, "wb"):
+            process = subprocess.Popen(
+                ["gst-launch-1.0", "-q", *elements, *TO_PIPE.split(), f"fd={writing if POSIX else 1}"],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL if POSIX else writing,
+                stderr=subprocess.PIPE,
+                pass_fds=[writing] if POSIX else [],
+                env=os.environ | {"LC_ALL": "C.UTF-8"},
+            )
+        with process:
+            yield process, pipe
+
+
+def _ends_in_nvvidconv(elements: list[str]) -> bool:
+    """Its I420 is always BT.601 in the limited range."""
+    return " ".join(elements).removesuffix(AS_I420).endswith("nvvidconv")
 
 
 class _Watched:
@@ -112,12 +146,17 @@ class _Watched:
         return content
 
 
-def _kill_when_stalled(process: subprocess.Popen, output: _Watched, timeout: float, stop: threading.Event) -> None:
-    while process.poll() is None:
-        since = output.waiting_since
-        if stop.is_set() or (since and time.monotonic() - since > timeout):
-            process.kill()
-        time.sleep(0.2)
+def _end_when_due(
+    process: subprocess.Popen, output: _Watched, timeout: float, stop: threading.Event, done: threading.Event
+) -> None:
+    """A CSI camera can stay locked after a client of its daemon is killed, so the pipeline is asked first."""
+    while not (done.wait(0.2) or stop.is_set()):
+        if (since := output.waiting_since) and time.monotonic() - since > timeout:
+            break
+    process.send_signal(signal.SIGINT if POSIX else signal.SIGTERM)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(GRACE)
+    process.kill()
 
 
 def _pump(chunks: Iterable[bytes], pipe: IO[bytes]) -> None:

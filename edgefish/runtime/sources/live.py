@@ -1,5 +1,6 @@
 """Live cameras, each reconnected for ever on its own thread."""
 
+import logging
 import math
 import sys
 import threading
@@ -18,6 +19,7 @@ from edgefish.runtime.sources import gstreamer
 from edgefish.runtime.sources.addresses import short_name
 from edgefish.runtime.sources.base import Gap, Shot, Source
 
+log = logging.getLogger(__name__)
 FIRST_RETRY, LONGEST_RETRY = 0.5, 3.0  # seconds
 JITTER = 0.5  # how far a camera's timestamps may lead or trail the clock
 MOST_BACKLOG = 1.0  # seconds of video waiting to be decoded
@@ -81,7 +83,7 @@ class NetworkCamera(LiveCamera):
     def __init__(self, camera: Camera, location: str, url: str) -> None:
         super().__init__(camera, location)
         self._url, self._rtsp = url, url.lower().startswith("rtsp")
-        self._on_gstreamer = False
+        self._on_gstreamer = self._decoder_failed = False
         self._decoders = gstreamer.hardware_decoders(camera) if self._rtsp else {}
 
     @property
@@ -99,13 +101,19 @@ class NetworkCamera(LiveCamera):
             if video.duration and not self._rtsp:  # reconnecting would count its fish again and again
                 raise InputError("This address is a recording, not a camera. Download it and run the file.")
             self._backlog = Backlog()
-            decoder = self._decoders.get(video.stream.codec_context.name)
-            self._on_gstreamer = bool(decoder)
-            if decoder:
+            decoder = None if self._decoder_failed else self._decoders.get(video.stream.codec_context.name)
+            self._on_gstreamer, self._decoder_failed = bool(decoder), False
+            if not decoder:
+                yield video
+                return
+            try:
                 with gstreamer.decoded(video, self._backlog.keep_up(video), decoder, timeout, stop) as piped:
                     yield piped
-            else:
-                yield video
+            except gstreamer.PipelineError as error:
+                if self.camera.decoder == "auto" and not (video.failure or stop.is_set()):
+                    self._decoder_failed = True
+                    log.warning("%s is decoded in software until it next reconnects. %s", self.camera.name, error)
+                raise
 
     def frames(self, video: Video) -> Iterator[Frame]:
         return video.frames(self._backlog.keep_up(video) if self._rtsp and not self._on_gstreamer else None)
