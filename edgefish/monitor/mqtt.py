@@ -4,11 +4,12 @@ import json
 import logging
 import re
 import ssl
+import sys
 import threading
 from contextlib import suppress
 
 from paho.mqtt.client import Client, MQTTMessageInfo
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edgefish.core.errors import InputError
@@ -30,7 +31,9 @@ class MqttChannel:
         self._offline = json.dumps({"device": status.device, "status": "offline"})
         self._problem: str | None = None
         self._closing = threading.Event()
-        self._client = client = Client(CallbackAPIVersion.VERSION2)
+        self._refused: dict[int, ReasonCode] = {}  # by the message's id
+        protocol = MQTTProtocolVersion.MQTTv5 if settings.protocol == "5" else MQTTProtocolVersion.MQTTv311
+        self._client = client = Client(CallbackAPIVersion.VERSION2, protocol=protocol)
         if settings.username:
             password = settings.password.get_secret_value() if settings.password else None
             client.username_pw_set(settings.username, password)
@@ -41,7 +44,9 @@ class MqttChannel:
                 raise InputError(f"{settings.ca_file}: {error.strerror}. Correct alerts.mqtt.ca_file.") from None
         client.will_set(f"{self._topic}/status", self._offline, retain=True)  # the broker tells of a dead device
         client.on_connect = lambda client, data, flags, reason, properties: self._answered(reason)
-        client.on_connect_fail = lambda *_: self._failed("the broker is unreachable, or its certificate is not trusted")
+        client.on_connect_fail = lambda *_: self._failed(f"cannot connect: {sys.exc_info()[1]}")  # paho's `except`
+        client.on_disconnect = lambda *_: self._disconnected()
+        client.on_publish = lambda client, data, id, reason, properties: self._published(id, reason)
         client.reconnect_delay_set(1, 15)
         client.connect_async(settings.host, settings.port or (8883 if settings.tls or settings.ca_file else 1883))
         client.loop_start()
@@ -50,8 +55,11 @@ class MqttChannel:
     def send(self, message: str) -> None:
         if not self._client.is_connected():
             raise Undelivered(self._problem or "no connection to the broker")
-        if not _acknowledged(self._client.publish(f"{self._topic}/alerts", message, qos=1), ACKNOWLEDGE_SECONDS):
+        publication = self._client.publish(f"{self._topic}/alerts", message, qos=1)
+        if not _acknowledged(publication, ACKNOWLEDGE_SECONDS):
             raise Undelivered("the broker did not acknowledge it")
+        if reason := self._refused.pop(publication.mid, None):
+            raise Undelivered(f"the broker refused the topic {self._topic}/alerts: {reason}")
 
     def close(self) -> None:
         self._closing.set()
@@ -64,6 +72,14 @@ class MqttChannel:
         else:
             self._problem = None
             self._report()
+
+    def _published(self, message_id: int, reason: ReasonCode) -> None:
+        if reason.is_failure:
+            self._refused[message_id] = reason
+
+    def _disconnected(self) -> None:
+        if not (self._problem or self._closing.is_set()):  # a refusal has said why
+            self._failed("the broker closed the connection")
 
     def _failed(self, problem: str) -> None:
         """Say so at once: a wrong address should not come to light with the first alert."""

@@ -3,7 +3,7 @@
 import os
 import socket
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -68,6 +68,7 @@ class Mqtt(_Section):
     password: SecretStr | None = _from_environment("EDGEFISH_MQTT_PASSWORD")
     tls: bool = False
     ca_file: str | None = None
+    protocol: Literal["5", "3.1.1"] = "5"  # the older one acknowledges a message that it forbids
 
 
 class Alerts(_Section):

@@ -2,7 +2,6 @@ import getpass
 import json
 import os
 import shutil
-import socket
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import pytest
 from edgefish.core.errors import InputError
 from edgefish.core.files import validated
 from edgefish.monitor.settings import Alerts
-from tests.loop.servers import wait_until
+from tests.loop.servers import free_port, wait_until
 from tests.monitor.records import DAY, HOUR, MONDAY, count, monitor_on, opened, passage, query, send, store, stretch
 
 MOSQUITTO = shutil.which("mosquitto", path=os.environ.get("PATH", "") + os.pathsep + "/usr/sbin")
@@ -130,10 +129,10 @@ def test_a_password_that_breaks_the_webhooks_url_is_refused_unquoted(password):
 
 
 @contextmanager
-def broker(folder, port):
+def broker(folder, port, extra=""):
     """It keeps its sessions across restarts, so a subscriber misses nothing."""
     settings = f"listener {port} 127.0.0.1\nallow_anonymous true\nuser {getpass.getuser()}\nlog_dest stderr\n"
-    (folder / "broker.conf").write_text(f"{settings}persistence true\npersistence_location {folder}/\n")
+    (folder / "broker.conf").write_text(f"{settings}persistence true\npersistence_location {folder}/\n{extra}")
     with subprocess.Popen([MOSQUITTO, "-c", folder / "broker.conf"], stderr=subprocess.PIPE, text=True) as process:
         try:
             assert any("running" in line for line in process.stderr)
@@ -162,8 +161,7 @@ def subscriber(port, heard):
 @pytest.mark.skipif(not MOSQUITTO, reason="needs mosquitto")
 def test_mqtt_alerts_survive_a_broker_outage_and_a_restart(tmp_path):
     pytest.importorskip("paho.mqtt")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     out, heard, alerts = tmp_path / "out", [], {"mqtt": {"host": "127.0.0.1", "port": port}}
 
     def received():
@@ -188,3 +186,23 @@ def test_mqtt_alerts_survive_a_broker_outage_and_a_restart(tmp_path):
             wait_until(lambda: received() == ["camera_down", "camera_up", "prevalence_high"])
             wait_until(lambda: statuses()[-1] != "offline")
         wait_until(lambda: statuses()[-1] == "offline")
+
+
+@pytest.mark.skipif(not MOSQUITTO, reason="needs mosquitto")
+def test_an_alert_on_a_forbidden_topic_is_kept_and_reported(tmp_path, caplog):
+    port, out = free_port(), tmp_path / "out"
+    (tmp_path / "acl").write_text("topic farm/#\n")
+    with broker(tmp_path, port, f"acl_file {tmp_path}/acl\n"):
+        with monitor_on(out, alerts={"mqtt": {"host": "127.0.0.1", "port": port}}) as monitor:
+            send(monitor, opened(), *outage(0))
+            wait_until(lambda: "Not authorized" in caplog.text)
+        assert count(out, "outbox") == 1
+        with monitor_on(
+            out, alerts={"mqtt": {"host": "127.0.0.1", "port": port, "topic": "farm", "protocol": "3.1.1"}}
+        ):
+            wait_until(lambda: count(out, "outbox") == 0)
+
+
+def test_a_broker_that_cannot_be_reached_is_reported_with_the_cause(tmp_path, caplog):
+    with monitor_on(tmp_path, alerts={"mqtt": {"host": "127.0.0.1", "port": free_port()}}):
+        wait_until(lambda: "refused" in caplog.text)
