@@ -7,13 +7,16 @@ fail() { echo "Error: $*" >&2; exit 2; }
 
 [[ -f /etc/nv_tegra_release ]] || fail "This is not a Jetson. For other Linux machines, see docs/jetson.md."
 [[ $EUID == 0 ]] || fail "Run it with sudo."
-release=$(sed -n '1s/^# R\([0-9]*\).*/\1/p' /etc/nv_tegra_release)
-((${release:-0} >= 36)) || fail "This Jetson runs Jetson Linux R$release. Flash JetPack 6.1 or later."
+read -r release revision <<<"$(sed -n '1s/^# R\([0-9]*\).*REVISION: \([0-9]*\).*/\1 \2/p' /etc/nv_tegra_release)"
+((release * 100 + revision >= 3604)) || fail "This Jetson runs Jetson Linux $release.$revision. Flash JetPack 6.1 or later."
 cuda=$((release == 36 ? 12 : 13))
 
 apt-get update
 apt-get install -y python3-venv gstreamer1.0-tools gstreamer1.0-plugins-{base,good,bad} nvidia-l4t-gstreamer
-/usr/bin/python3 -c "import tensorrt" 2>/dev/null || apt-get install -y nvidia-jetpack
+has_tensorrt() { /usr/bin/python3 -c "import tensorrt"; }
+has_tensorrt 2>/dev/null || apt-get install -y nvidia-jetpack
+has_tensorrt 2>/dev/null || apt-get install -y nvidia-l4t-dla-compiler  # JetPack 6 can leave out a library of it
+has_tensorrt || fail "TensorRT does not load. Repair JetPack, and run this again."
 
 # TensorRT comes from JetPack, so the environment must see the system's packages.
 /usr/bin/python3 -m venv --system-site-packages /opt/edgefish
@@ -41,5 +44,5 @@ cat <<END
 Installed. Next:
   1. Copy your model to /etc/edgefish/fish.edgefish
   2. Name your cameras in /etc/edgefish/site.toml, and their password in /etc/edgefish/secrets.env
-  3. sudo systemctl enable --now edgefish edgefish-report.timer
+  3. sudo systemctl enable --now --no-block edgefish edgefish-report.timer
 END

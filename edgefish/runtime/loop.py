@@ -1,6 +1,7 @@
 """The camera loop. The caller's thread puts results in order, follows the fish and writes every record."""
 
 import ctypes
+import logging
 import math
 import queue
 import sys
@@ -22,6 +23,7 @@ from edgefish.runtime.timing import Timings
 from edgefish.runtime.watch import Watch
 from edgefish.runtime.workers import Workers
 
+log = logging.getLogger(__name__)
 TICK = 0.2  # seconds
 TRIM = 5.0
 GRACE = 5.0  # for the inspections that are waiting when the run is stopped
@@ -82,9 +84,11 @@ class Loop:
         """Run until the sources end, `duration` seconds pass or `stop` is called. Then close the sink."""
         self._sink, workers = sink, self._workers
         with ExitStack() as cleanup:
-            cleanup.callback(workers.join, 1.0)
+            cleanup.callback(workers.join, 2.0)
             cleanup.callback(cv2.setNumThreads, cv2.getNumThreads())
             cv2.setNumThreads(1)  # the loop's own threads already fill the cores
+            if any(source.live for source in sources):
+                log.info("Running %s on %s.", workers.backends[0].name, workers.backends[0].device)
             started = time.perf_counter()
             try:
                 for source in sources:
@@ -111,6 +115,7 @@ class Loop:
                     _return_free_memory()
                 if now >= end:
                     self.stop()
+                self._workers.check()
                 for watch in watches:
                     watch.tick()
                 if progress:

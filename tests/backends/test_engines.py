@@ -13,7 +13,7 @@ import pytest
 
 from edgefish.core.errors import EdgefishError
 from edgefish.core.model_file import ModelFile
-from edgefish.runtime.backends import cuda, engines, tensor_rt
+from edgefish.runtime.backends import choice, cuda, engines, tensor_rt
 from edgefish.runtime.backends.graph import INPUT, OnnxGraph
 from edgefish.runtime.backends.onnx_runtime import OnnxRuntimeBackend
 from tests.command import succeeds
@@ -61,6 +61,17 @@ def test_the_engine_cache_rebuilds_for_another_gpu_and_after_damage(graph, tmp_p
     assert engine("A") == b"2"
     monkeypatch.setattr(trt, "__version__", "9.9.9")
     assert engine("A") == b"3"
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(engines.platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "file")
+    assert engine("A") == b"4"  # though it cannot be cached
+
+
+def test_a_tensorrt_that_does_not_load_leaves_the_cpu_and_says_why(tmp_path, monkeypatch, caplog):
+    (tmp_path / "tensorrt.py").write_text("raise ImportError('libnvdla_compiler.so is missing')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(choice, "open_stream", lambda: None)
+    caplog.set_level("INFO")
+    assert choice.choose_backend("auto") == "onnxruntime" and "libnvdla_compiler.so" in caplog.text
 
 
 def attributes_used(*modules):

@@ -10,17 +10,20 @@ from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle, pairwise
 
+import av
 import cv2
 import numpy as np
 import pytest
 
 from edgefish.cli.site import Site, run_site
-from edgefish.core.errors import InputError
+from edgefish.core.errors import EdgefishError, InputError
 from edgefish.core.geometry import Size
 from edgefish.core.records import SourceClosed
+from edgefish.core.video import open_video
+from edgefish.runtime import supervision
 from edgefish.runtime.loop import Loop
 from edgefish.runtime.settings import LoopSettings
-from edgefish.runtime.sources import live, open_sources
+from edgefish.runtime.sources import gstreamer, live, open_sources
 from tests.loop.scenes import ULCER, ByColour, Painted, Records, camera, crossing, film, paint, stand_in
 from tests.loop.servers import PASSWORD, RtspServer, free_port, wait_until
 
@@ -266,6 +269,57 @@ def test_gstreamer_pipelines_run_stall_and_fail_on_their_own(monkeypatch):
         goes_offline(records, "stalls")
         wait_until(lambda: any("could not set property" in (s.detail or "") for s in records.coverage("fails")))
     assert PASSWORD not in str(records)
+
+
+@needs_gstreamer
+def test_a_pipeline_that_prints_as_nvidias_do_gives_pictures_and_is_ended_gently(tmp_path, monkeypatch):
+    (launcher := tmp_path / "gst-launch-1.0").write_text(
+        f"""#!/bin/bash
+        echo Opening in BLOCKING MODE
+        {shutil.which("gst-launch-1.0")} "$@" &
+        trap "kill -INT $!" INT
+        wait $!; wait $!; echo $? >{tmp_path}/status"""
+    )
+    launcher.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr(gstreamer, "GRACE", 60)
+    with gstreamer.launch(["videotestsrc"], 60, threading.Event()) as video:
+        assert next(video.frames()).size == (320, 240)
+    assert (tmp_path / "status").read_text() == "0\n"
+
+
+@needs_gstreamer
+def test_gstreamer_keeps_a_full_range_cameras_colours(tmp_path):
+    rgb = np.uint8([[15, 15, 15], [180, 60, 60], [235, 235, 235]]).repeat(64, 0)[None].repeat(64, 0)
+    with av.open(tmp_path / "full.h264", "w") as file:
+        stream = file.add_stream("libx264", 15, width=192, height=64, pix_fmt="yuvj420p")
+        file.mux([*stream.encode(av.VideoFrame.from_ndarray(rgb)), *stream.encode()])
+    elements = gstreamer.hardware_decoders(camera("", decoder="avdec_h264"))["h264"]
+    with (
+        open_video(tmp_path / "full.h264") as video,
+        gstreamer.decoded(video, video.packets(), elements, 60, threading.Event()) as piped,
+    ):
+        np.testing.assert_allclose(next(piped.frames()).rgb()[32, 32::64], rgb[32, 32::64], atol=4)
+
+
+@needs_gstreamer
+def test_a_jetson_whose_decoder_fails_decodes_in_software(server, clip, monkeypatch, caplog):
+    monkeypatch.setattr(gstreamer, "hardware_decoders", lambda _: {"h264": ["fdsrc", "!", "identity", "error-after=1"]})
+    server.publish("fish", clip)
+    with running(camera(server.url("fish"))) as records:
+        finds_a_lesion(records)
+    assert "decoded in software" in caplog.text
+
+
+@pytest.mark.parametrize("hanging", ["model", "inspector"])
+def test_inference_that_hangs_ends_the_run(hanging, web_camera, monkeypatch):
+    monkeypatch.setattr(supervision, "MOST_CHECKS", 3)
+    released, backend = threading.Event(), ByColour(name="stuck")
+    backend.infer = lambda pictures: released.wait()
+    models = {"model": stand_in(), "inspector": None, hanging: stand_in(backend)}
+    with pytest.raises(EdgefishError, match=r"has hung \(stuck"):
+        Loop(**models).run(open_sources([camera(f"{web_camera}/video")]), Records(), duration=120)
+    released.set()
 
 
 def test_a_usb_camera_that_is_not_plugged_in_is_waited_for(tmp_path):

@@ -80,7 +80,8 @@ class BindingsStream:
         return resource
 
     def current(self) -> AbstractContextManager[None]:
-        return nullcontext()  # the runtime API uses the primary context on every thread
+        _checked(self._cuda.cudaSetDevice(0))  # TensorRT-RTX needs a context before a thread's first CUDA call
+        return nullcontext()
 
     def buffer(self, shape: tuple[int, ...], dtype: type) -> Buffer:
         size = math.prod(shape) * np.dtype(dtype).itemsize

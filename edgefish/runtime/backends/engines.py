@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from edgefish.core.errors import EdgefishError, InputError
 from edgefish.core.files import write_atomically
 from edgefish.runtime.backends.graph import INPUT, OnnxGraph
 
+log = logging.getLogger(__name__)
 LIBRARIES = ("tensorrt", "tensorrt_rtx")
 MAX_BATCH = 4
 
@@ -50,9 +52,9 @@ def build_engine(
     trt: Any, graph: OnnxGraph, ahead_for: tuple[int, int] | None = None, timings: Path | None = None
 ) -> bytes:
     """An engine for this GPU or, with TensorRT-RTX and no GPU at all, for the compute capability `ahead_for`."""
-    log = logger(trt)
-    log.errors = []
-    builder = trt.Builder(log)
+    messages = logger(trt)
+    messages.errors = []
+    builder = trt.Builder(messages)
     config = builder.create_builder_config()
     version = tuple(map(int, trt.__version__.split(".")[:2]))
     if trt.__name__ == "tensorrt" and version < (10, 12) and graph.precision == "int8":
@@ -74,13 +76,13 @@ def build_engine(
         timing_cache = config.create_timing_cache(read_cached(timings) or b"")
         config.set_timing_cache(timing_cache, False)
 
-    parser = trt.OnnxParser(network, log)
+    parser = trt.OnnxParser(network, messages)
     with graph.on_disk() as path:
         if not parser.parse_from_file(str(path)):
             raise EngineError(f"TensorRT cannot read the {graph.precision} graph: {parser.get_error(0)}")
         engine = builder.build_serialized_network(network, config)
     if engine is None:
-        raise EngineError(f"TensorRT cannot build the {graph.precision} engine: {' '.join(log.errors)}")
+        raise EngineError(f"TensorRT cannot build the {graph.precision} engine: {' '.join(messages.errors)}")
     if timings:
         write_cached(timings, bytes(timing_cache.serialize()))
     return bytes(engine)
@@ -108,7 +110,10 @@ def cached_engine(trt: Any, graph: OnnxGraph, gpu: str, load: Callable[[bytes], 
 
 
 def write_cached(path: Path, content: bytes) -> None:
-    write_atomically(path, hashlib.sha256(content).digest() + content)
+    try:
+        write_atomically(path, hashlib.sha256(content).digest() + content)
+    except OSError as error:  # a full disk must not stop the cameras
+        log.warning("%s: %s. The next start will be slower without this cache.", path.parent, error.strerror)
 
 
 def read_cached(path: Path) -> bytes | None:
@@ -123,4 +128,9 @@ def import_library(name: str | None) -> Any:
             "TensorRT is not installed. On a Jetson, make the environment with --system-site-packages; "
             'elsewhere run: pip install ".[rtx]"'
         )
-    return importlib.import_module(name)
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(
+            f"TensorRT does not load: {error}. Reinstall it; on a Jetson, apt install nvidia-l4t-dla-compiler too."
+        ) from None
