@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from edgefish.cli.output import DataArgument, JsonFlag, OverwriteFlag, command, finish, note, percent, progress
+from edgefish.core.errors import InputError
 from edgefish.core.torch_import import importing_torch
 
 
@@ -44,6 +45,8 @@ def train(
         from edgefish.train import session
         from edgefish.train.run_folder import best_epoch, epochs_done
 
+    if init and weights not in (None, "hub", "none"):
+        raise InputError("--init supplies the weights. Leave out --weights.")
     options = {"model": model, "size": size, "epochs": epochs, "seed": seed, "body_class": body_class}
     switches = {"lpfa": lpfa, "cgle": cgle, "cfdr": cfdr, "split_by": split_by, "weights": weights, "qat": qat}
     folders = {"healthy": healthy, "unlabelled": unlabelled}

@@ -150,6 +150,11 @@ def earliest(splits: Iterable[str]) -> Split:
     return SPLITS[min(map(SPLITS.index, cast(Iterable[Split], splits)))]
 
 
+def first_met(histories: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Several models' splits as one: a picture that any has learnt from can test none."""
+    return {key: earliest(each[key] for each in histories if key in each) for splits in histories for key in splits}
+
+
 def _each_alone(keys: Sequence[str]) -> Grouping:
     """The papers' way: identical files too are dealt apart, so each repeat needs a key of its own."""
     seen, numbered = Counter[str](), []

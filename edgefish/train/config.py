@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from edgefish.core.errors import InputError
 from edgefish.core.files import validated
 from edgefish.core.geometry import Size, SizeSetting
+from edgefish.models.pretrained import RANDOM
 from edgefish.models.transunet import Dimensions
 from edgefish.models.transunet_weights import PARTS
 
@@ -82,6 +83,10 @@ class TrainConfig(BaseModel):
     def _consistent(self) -> "TrainConfig":
         if self.task == "classify" and (self.lpfa or self.cgle or self.cfdr):
             raise ValueError("lpfa, cgle and cfdr are for segmenters")
+        if self.backbone == "dinov2" and self.cgle:
+            raise ValueError("edge-dino has no cgle")
+        if self.network == "cnn" and self.weights not in ("hub", RANDOM):
+            raise ValueError("cnn always starts from random weights")
         if self.unlabelled and not self.teacher:
             raise ValueError("unlabelled pictures need a teacher to label them")
         if (self.qat or self.flops or self.hold_statistics) and not self.init:

@@ -37,7 +37,7 @@ def make_optimizer(module: Objective, config: TrainConfig, late: bool = False) -
 
 
 def learning_rate(config: TrainConfig, step: int, steps: int) -> float:
-    peak, floor, done = config.learning_rate, config.min_learning_rate, step / steps
+    peak, floor, done = config.learning_rate, min(config.min_learning_rate, config.learning_rate), step / steps
     if config.schedule == "constant":
         return peak
     if config.schedule == "polynomial":

@@ -22,8 +22,8 @@ from edgefish.train.batches import training_window
 from edgefish.train.config import TrainConfig
 from edgefish.train.distillation import Teacher
 from edgefish.train.networks import make_spec
-from edgefish.train.run_folder import RunFolder, RunRecord
-from edgefish.train.warm_start import Trained, with_found_bodies
+from edgefish.train.run_folder import RunRecord, weights_bytes
+from edgefish.train.warm_start import Trained, is_starter, with_found_bodies
 
 CALIBRATION_PICTURES = 64  # of each shape
 VALIDATION_PICTURES = 500
@@ -86,6 +86,12 @@ def make_plan(
     if config.epochs is None:
         epochs = math.ceil(DEFAULT_PIXELS / (len(training) * training_window(config, spec).area))
         config = config.model_copy(update={"epochs": int(np.clip(epochs, *DEFAULT_EPOCHS))})
+    if config.lpfa and config.lpfa_warmup >= (config.epochs or 0):
+        note(f"LPFA will not be used, since it begins after {config.lpfa_warmup} epochs. Set lpfa_warmup in a recipe.")
+    if parent and config.init and not is_starter(config.init):
+        taught = {name.casefold() for name in (*spec.classes.diseases, UNCERTAIN)}
+        if lost := [name for name in parent.spec.classes.diseases if name.casefold() not in taught]:
+            note(f"The new model will forget {', '.join(lost)}. To keep them, also give the photos of {config.init}.")
     if parent and config.task == "segment" and spec.classes.body:
         training = with_found_bodies(training, parent)
     splits, teacher, unlabelled = known_splits | labelled.splits, Teacher(mentor, spec) if mentor else None, []
@@ -102,9 +108,9 @@ def make_plan(
     return Plan(record, training, _some(validation, VALIDATION_PICTURES), unlabelled, teacher)
 
 
-def stage_pictures(run: RunFolder, plan: Plan, progress: Progress) -> str:
-    """Decode and reduce every picture once, into the run's cache. Returns a digest of the photos and labels."""
-    folder, spec = run.pictures("cache"), plan.record.spec
+def stage_pictures(folder: Path, plan: Plan, progress: Progress) -> str:
+    """Decode and reduce every picture once, into `folder`. Returns a digest of the photos, labels and teacher."""
+    spec = plan.record.spec
     shutil.rmtree(folder, ignore_errors=True)
     training = keep(folder, plan.training, spec, lossless=False, progress=progress)
     keep(folder / "unlabelled", plan.unlabelled, spec, lossless=False, progress=progress)
@@ -118,6 +124,8 @@ def stage_pictures(run: RunFolder, plan: Plan, progress: Progress) -> str:
         if plan.record.config.init:  # bodies may be the parent's, and another machine's differ by a pixel
             planes = planes[..., 0] * spec.classes.is_lesion(planes[..., 0])
         digest.update(f"{kept.body_known} {kept.label}".encode() + planes.tobytes())
+    if plan.teacher:
+        digest.update(weights_bytes(plan.teacher.network.state_dict()))
     return digest.hexdigest()
 
 

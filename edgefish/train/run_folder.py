@@ -31,7 +31,7 @@ class RunRecord(BaseModel):
     spec: ModelSpec
     data: list[Path]
     splits: dict[str, str]  # picture key -> split
-    data_digest: str  # of the training and validation pictures and labels, which a resumed run must share
+    data_digest: str  # of the training and validation pictures, labels and teacher, which a resumed run must share
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -11,7 +12,7 @@ from edgefish.core.classes import BACKGROUND, ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
 from edgefish.core.model import Model
-from edgefish.core.model_file import INIT_WEIGHTS, ModelFile, model_path
+from edgefish.core.model_file import INIT_WEIGHTS, STARTER, ModelFile, model_path
 from edgefish.core.spec import ModelSpec
 from edgefish.data.sample import Labels, Sample
 from edgefish.models.transunet import resized_positions
@@ -45,15 +46,28 @@ def open_trained(model: Path) -> Trained:
     return Trained(network, settings, spec, file.manifest.splits)
 
 
-def open_parent(path: Path, config: TrainConfig) -> Trained:
-    parent = open_trained(path)
-    if (parent.config.network, parent.config.backbone) != (config.network, config.backbone):
-        raise InputError(f"{path} is a '{parent.config.model}' model. Add --model {parent.config.model}.")
-    if parent.config.slimming and (parent.config.cgle, parent.config.cfdr) != (config.cgle, config.cfdr):
+def is_starter(model: Path) -> bool:
+    return model_path(model).resolve() == model_path(STARTER).resolve()
+
+
+def continued_config(config: TrainConfig, parent: Trained, settings: dict[str, Any]) -> TrainConfig:
+    """The parent's form and sizes, unless `settings` has others. The starter's sizes suit only its own small photos."""
+    path, before, kept = config.init, parent.config, dict[str, Any]()
+    assert path
+    if (before.network, before.backbone) != (config.network, config.backbone):
+        raise InputError(f"{path} is a '{before.model}' model. Add --model {before.model}.")
+    if not is_starter(path):
+        kept |= {"size": before.size or parent.spec.photo_size, "frame_size": before.frame_size}
+    if before.model == config.model:
+        kept |= {"cgle": before.cgle, "cfdr": before.cfdr}
+    if before.body_class.casefold() == "none":
+        kept["body_class"] = "none"
+    config = config.model_copy(update={key: value for key, value in kept.items() if key not in settings})
+    if before.slimming and (before.cgle, before.cfdr) != (config.cgle, config.cfdr):
         raise InputError(
-            f"{path} is compressed, so it keeps its CGLE and CFDR as they are. Add --model {parent.config.model}."
+            f"{path} is compressed, so it keeps its CGLE and CFDR as they are. Add --model {before.model}."
         )
-    return parent
+    return config
 
 
 def inherit(network: Network, classes: ClassScheme, parent: Trained) -> None:

@@ -13,8 +13,11 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from edgefish.core.files import read_toml
+from edgefish.core.locks import exclusive
 from edgefish.train.config import make_config
+from edgefish.train.optimizer import learning_rate
 from edgefish.train.run_folder import RunFolder
+from edgefish.train.session import train
 from tests.command import IN_A_NEW_PROCESS, refusal, succeeds
 
 QUICK = "--size", "64x64", "--weights", "none"
@@ -36,7 +39,7 @@ def test_a_run_learns_and_leaves_its_records(tank_run, tank_photos):
     scores = succeeds("eval", tank_run, tank_photos)
     assert scores["lesion_iou"] > 0.3 and scores["body_iou"] > 0.55 and scores["images"] == 8
     kept = {"run.json", "history.json", "best.safetensors", "last.safetensors", "curves.png", "samples.jpg"}
-    assert {path.name for path in tank_run.iterdir()} == kept | {"pictures", "tensorboard"}
+    assert {path.name for path in tank_run.iterdir()} == kept | {"pictures", "tensorboard", ".lock"}
     logged = EventAccumulator(str(tank_run / "tensorboard")).Reload().Scalars("validation/lesion_iou")
     history = RunFolder(tank_run).history()
     assert [event.value for event in logged] == pytest.approx([row["validation"]["lesion_iou"] for row in history])
@@ -105,6 +108,40 @@ def test_retraining_with_more_photos_keeps_the_splits_and_other_files(few_photos
     assert before.items() < after.items() and (run / "notes.txt").read_text() == "mine"
 
 
+def test_a_finished_run_is_safe_from_resume_and_from_a_second_process(few_photos, tank_run, tmp_path):
+    run, teacher = tmp_path / "run", shutil.copytree(tank_run, tmp_path / "teacher")
+    options = *QUICK, "--epochs", 1, "--teacher", teacher, "--out", run
+    succeeds("train", few_photos, *options)
+    written = (run / "best.safetensors").stat().st_mtime_ns
+    (run / "pictures/cache").mkdir()  # as an interrupted --overwrite leaves it
+    succeeds("train", few_photos, *options, "--resume")
+    with exclusive(run / ".lock", ""):
+        assert "another process" in refusal("train", few_photos, *options, "--overwrite")
+    assert "differ" in refusal(
+        "train", relabelled(few_photos, tmp_path, lambda label: label != "fish"), *options, "--resume"
+    )
+    safetensors.torch.save_file(
+        {name: 2 * each for name, each in weights(teacher).items()}, teacher / "best.safetensors"
+    )
+    assert "teacher differ" in refusal("train", few_photos, *options, "--resume")
+    assert (run / "best.safetensors").stat().st_mtime_ns == written
+
+
+def test_init_keeps_the_networks_form_and_names_what_it_will_forget(few_photos, tmp_path):
+    bare, notes = tmp_path / "bare", []
+    succeeds("train", few_photos, *QUICK, "--epochs", 1, "--no-cgle", "--body-class", "none", "--out", bare)
+    *others, kept = RunFolder(bare).record().spec.classes.diseases
+    photos = relabelled(few_photos, tmp_path, lambda label: label not in others)
+    run = train([photos], tmp_path / "run", {"init": bare, "epochs": 1, "lpfa": True}, note=notes.append)
+    assert weights(run.path).keys() == weights(bare).keys()
+    assert run.record().spec.classes.names == ("background", kept)
+    assert f"will forget {', '.join(others)}." in str(notes) and "LPFA will not be used" in str(notes)
+
+
+def test_a_rate_below_the_schedules_floor_is_kept():
+    assert learning_rate(make_config({"model": "full", "learning_rate": 1e-5}), 0, 10) == 1e-5
+
+
 def test_init_keeps_the_fish_finder_when_only_lesions_are_outlined(tank_model, tank_photos, tmp_path):
     photos = relabelled(tank_photos, tmp_path, lambda label: label != "fish")
     succeeds("train", photos, "--init", tank_model, "--epochs", 3, "--out", tmp_path / "run")
@@ -134,6 +171,9 @@ def test_a_model_that_knows_only_fish_calls_none_of_them_healthy(few_photos, tmp
         (["--body-class", "eel"], "fish"),
         (["--init", "missing.edgefish"], "no such model"),
         (["--model", "cnn", "--lpfa"], "lpfa"),
+        (["--model", "cnn", "--weights", "cnn.safetensors"], "random weights"),
+        (["--model", "edge-dino", "--cgle"], "no cgle"),
+        (["--init", "starter", "--weights", "edge.safetensors"], "Leave out --weights"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_written(few_photos, tmp_path, options, advice):

@@ -1,0 +1,36 @@
+"""What --out already holds, and whether a run may go on from it."""
+
+from typing import Any
+
+from edgefish.core.errors import InputError
+from edgefish.train.config import TrainConfig, make_config
+from edgefish.train.run_folder import RunFolder, RunRecord
+
+
+def earlier_record(run: RunFolder, resume: bool, overwrite: bool) -> RunRecord | None:
+    if run.record_path.is_file():
+        if not (resume or overwrite):
+            raise InputError(f"{run.path} already holds a run. Add --resume or --overwrite, or choose another --out.")
+        return run.record()
+    # A start that was killed early leaves only its cache.
+    foreign = [path for path in run.path.glob("[!.]*") if not (path.name == "pictures" and (path / "cache").is_dir())]
+    if run.path.is_file() or foreign:
+        raise InputError(f"{run.path} is not empty and is not a run. Choose a new folder for --out.")
+    return None
+
+
+def resumed_config(earlier: RunRecord, settings: dict[str, Any], source: object) -> TrainConfig:
+    asked = make_config(earlier.config.model_dump() | settings, source)
+    if changed := [key for key in settings if getattr(asked, key) != getattr(earlier.config, key)]:
+        was = ", ".join(f"{key} = {getattr(earlier.config, key)}" for key in changed)
+        raise InputError(f"The run began with {was}. Resume it unchanged, or start a new run from it with --init.")
+    return earlier.config
+
+
+def check_same_data(run: RunFolder, earlier: RunRecord, now: RunRecord) -> None:
+    if (earlier.data_digest, earlier.spec.classes) != (now.data_digest, now.spec.classes):
+        what = "photos, labels or teacher" if now.config.teacher else "photos or labels"
+        raise InputError(
+            f"The {what} differ from those that {run.path} began with. Restore them, "
+            f"or start a new run, with --overwrite or with --init {run.path}."
+        )
