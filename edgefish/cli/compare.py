@@ -1,5 +1,6 @@
 """`edgefish compare`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,22 +31,26 @@ def compare(
     with importing_torch("compare"):
         from edgefish.bench import comparison
         from edgefish.data.scoring import class_probabilities, held_out, pixel_counts
+        from edgefish.data.splits import first_met
         from edgefish.train.backend import open_run
         from edgefish.train.run_folder import RunFolder
 
     records = {name: RunFolder(Path(name)).record() for name in (*ours, *others)}
     first, samples, scored = records[ours[0]], list[Any](), {}
+    splits = first_met([record.splits for record in records.values()])
+    if any(record.splits != splits for record in records.values()):
+        note("The runs met different pictures. Those that any run trained on count as train for all, and so for val.")
     for name, record in records.items():
+        if (record.config.split_by, record.config.resplit) != (first.config.split_by, first.config.resplit):
+            raise InputError(f"{name} and {ours[0]} split the data differently. Compare runs with the same split.")
         if (record.spec.classes, record.spec.task) != (first.spec.classes, first.spec.task):
             raise InputError(f"{name} and {ours[0]} have different classes. Compare runs on the same data.")
         model = open_run(Path(name))
         with progress(name) as advance:
             config = first.config
             samples = samples or held_out(
-                model, data or first.data, split, config.split_by, config.healthy, note, advance
+                replace(model, splits=splits), data or first.data, split, config.split_by, config.healthy, note, advance
             )
-            if any(record.splits.get(item.key) != first.splits.get(item.key) for item in samples):
-                raise InputError(f"{name} and {ours[0]} split the data differently. Compare runs with the same split.")
             if record.spec.task == "classify":
                 scored[name] = comparison.resampled_classification(*class_probabilities(model, samples, advance))
                 telling = len(samples)

@@ -65,6 +65,14 @@ def test_compare_agrees_with_eval_and_tells_a_trained_run_from_an_untrained_one(
     assert succeeds("compare", poor, "--against", poor)["paired"]["miou"]["p"] == 1
 
 
+def test_compare_scores_an_old_and_a_new_run_on_what_neither_learnt_from(tank_run, tank_photos, few_photos, tmp_path):
+    new, data = tmp_path / "new", ("--data", tank_photos, "--data", few_photos)
+    succeeds("train", tank_photos, few_photos, "--init", tank_run, "--size", 64, "--epochs", 1, "--out", new)
+    unseen, unseen_by_old = (succeeds("eval", run, tank_photos, few_photos)["images"] for run in (new, tank_run))
+    assert succeeds("compare", new, "--against", tank_run)["images"] == unseen < unseen_by_old
+    assert succeeds("compare", tank_run, "--against", new, *data)["images"] == unseen
+
+
 def test_the_intervals_are_students_and_the_bootstraps():
     random, labels = np.random.default_rng(0), np.zeros(300, int)
     right = random.random((5, 300)) < 0.8
