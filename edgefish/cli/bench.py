@@ -34,13 +34,15 @@ def bench(
     from edgefish.bench.sensors import Sensors
     from edgefish.cli import bench_targets
     from edgefish.core.machine import cpu_name
-    from edgefish.core.model_file import model_path
+    from edgefish.core.model_file import ModelFile, model_path
 
     path = model_path(model)
     if (video or sustain) and not path.exists():
         raise InputError(f"--video and --sustain need a trained model, and {model} is no file or run folder.")
     if (plot or against) and not path.is_file():
         raise InputError(f"--plot and --against compare exported files, and {model} is none. Export it first.")
+    for other in against or ():
+        ModelFile(model_path(other))  # refuse it now, not after a long --sustain
     if plot:
         check_plot_name(plot)
         with needs_extra("train", "--plot"):
@@ -52,11 +54,13 @@ def bench(
             from edgefish.cli.bench_network import of_network
         result = of_network(model, size, backend, threads, seconds)
     lines, sensors = list(_network_lines(model, result)), Sensors(gpu=result["device"] != cpu_name())
+    if path.is_dir() and backend == "onnxruntime":
+        backend = "auto"  # a run folder's loop is always in PyTorch
     if video:
         result["video"] = bench_targets.of_loop(path, video, backend, threads, sensors)
         lines += _loop_lines(result["video"])
     if sustain:
-        work = bench_targets.steady_work(path, video, backend, threads)
+        work = bench_targets.steady_work(path, video, result["size"], backend, threads)
         with progress("Seconds") as advance:
             result["sustained"] = sustained.sustain(work, sustain, sensors, advance)
         lines += _sustained_lines(result["sustained"])
@@ -99,7 +103,8 @@ def _network_lines(model: str, result: dict[str, Any]) -> Iterator[str]:
 
 
 def _loop_lines(loop: dict[str, Any]) -> Iterator[str]:
-    yield f"\nThe whole loop ({loop['backend']}): {loop['frames']} frames at {loop['fps']:.0f} a second."
+    rate = f"{loop['frames']} frames at {loop['fps']:.0f} a second"
+    yield f"\nThe whole loop at {loop['size']} ({loop['backend']}): {rate}."
     yield "Its stages overlap.\n"
     stages = ((name, loop["stages"][name]) for name in STAGES if name in loop["stages"])
     rows = ((name, stage["count"], *(_two(stage[level]) for level in LEVELS)) for name, stage in stages)

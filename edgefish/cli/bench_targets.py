@@ -31,20 +31,22 @@ def of_file(path: Path, size: str | None, backend: str, threads: int | None, sec
 
 
 def of_loop(path: Path, video: Path, backend: str, threads: int | None, sensors: Sensors) -> dict[str, Any]:
-    result, limit = (
-        measure_loop(path, video, backend, threads, sensors),
-        loop_limit(edgefish.load(path, backend), video, threads),
-    )
-    return result | {"limit": limit, "share_of_limit": limit and result["fps"] / limit["fps"]}
+    result, model = measure_loop(path, video, backend, threads, sensors), edgefish.load(path, backend)
+    limit = loop_limit(model, video, threads)
+    share = limit and result["fps"] / limit["fps"]
+    return result | {"size": str(model.spec.frame_size), "limit": limit, "share_of_limit": share}
 
 
-def steady_work(path: Path, video: Path | None, backend: str, threads: int | None) -> Callable[[], tuple[int, float]]:
-    """One pass over the clip or, with none, one inference. It returns its frames and seconds."""
+def steady_work(
+    path: Path, video: Path | None, size: str, backend: str, threads: int | None
+) -> Callable[[], tuple[int, float]]:
+    """One pass over the clip or, with none, one inference at `size`. It returns its frames and seconds."""
     from edgefish.cli.site import run_files
 
     model = edgefish.load(path, backend)
     if not video:
-        opened, pictures = model.open_backend("frame", threads), noise(model.spec.frame_size)
+        pictures = noise(wanted := Size.parse(size))
+        opened = model.open_backend("photo" if wanted == model.spec.photo_size else "frame", threads)
         return lambda: (1, timed_ms(opened, pictures) / 1000)
 
     def one_pass() -> tuple[int, float]:
