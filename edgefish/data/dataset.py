@@ -1,6 +1,6 @@
 """From DATA folders to one data set: classes, labels and leak-free splits."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -113,8 +113,16 @@ def survey(
         return bool(classes.body) and BODY in map(ids.get, entry.annotation.names)
 
     # A photo without shapes shows no fish only if its data set outlines them. One with lesions alone lacks its fish.
-    votes = {s.folder: [has_body(entry) for entry in s.entries if entry.annotation.names] for s in sources}
-    outlines_bodies = {folder for folder, found in votes.items() if sum(found) > 0.9 * len(found)}
+    votes: dict[tuple[Path, bool], list[bool]] = defaultdict(list)  # pre-labels are a set apart within their folder
+    for source in sources:
+        for entry in source.entries:
+            votes[source.folder, entry.prelabelled] += [has_body(entry)] * bool(entry.annotation.names)
+    outlines_bodies = {part for part, found in votes.items() if sum(found) > 0.9 * len(found)}
+
+    def shows_no_fish(entry: Entry, folder: Path) -> bool:
+        kind = entry.prelabelled if votes[folder, entry.prelabelled] else not entry.prelabelled
+        return not entry.annotation.names and entry.format != "healthy" and (folder, kind) in outlines_bodies
+
     frequency = Counter(name for entry, _ in located.values() for name in diseases(entry))
     candidates = [
         Candidate(entry.photo, entry.split, (min(diseases(entry), key=frequency.__getitem__, default=""), entry.format))
@@ -127,8 +135,7 @@ def survey(
             key=place.key,
             size=entry.size,
             split=place.split,
-            body_known=has_body(entry)
-            or (not entry.annotation.names and entry.format != "healthy" and source.folder in outlines_bodies),
+            body_known=has_body(entry) or shows_no_fish(entry, source.folder),
             read_photo=entry.photo.read,
             read_labels=partial(entry.annotation.draw, ids, BODY if classes.body else None),
             group=place.group,

@@ -76,6 +76,7 @@ class Entry:
     declared: tuple[str, ...] = ()  # its data set's own list of classes, in order
     remarks: tuple[Problem, ...] = ()  # without files: equal ones are gathered over the data set
     marked: frozenset[str] = frozenset()  # the labels of its lines, points and tags
+    prelabelled: bool = False  # a model drew it first, whether or not someone has corrected it
 
 
 @dataclass

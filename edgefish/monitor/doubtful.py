@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timezone
+from functools import cached_property
 from pathlib import Path
 
 from edgefish.core.files import write_atomically
@@ -25,10 +26,15 @@ class DoubtfulViews:
     def __init__(self, folder: Path, cap: int) -> None:
         self.folder = folder
         self.saved = 0
-        self._cap = cap
+        self._cap, self._list = cap, folder.with_name(f".{folder.name}.txt")
         self._live: dict[str, bool] = {}
         self._last_saved: dict[str, float] = {}
         self._held, self._counted_at = 0, -math.inf
+
+    @cached_property
+    def _offered(self) -> set[str]:
+        """By earlier runs. If such a view came back, moving it again would replace its corrections."""
+        return set(self._list.read_text("utf-8", "replace").splitlines()) if self._list.exists() else set()
 
     def observe(self, records: Iterable[Record], has_room: bool) -> None:
         for record in records:
@@ -48,11 +54,13 @@ class DoubtfulViews:
         camera = re.sub(r"\W+", "-", passage.camera)[:40]
         photo = self.folder / f"{when:%Y%m%dT%H%M%SZ}-{camera}-{zlib.crc32(evidence.rgb.tobytes()):08x}.jpg"
         labels = photo.with_suffix(".json")
-        if photo.exists() or labels.exists():
+        if photo.stem in self._offered or photo.exists() or labels.exists():
             return
         document = labelme_document(evidence.mask, evidence.classes, photo.name)
         write_atomically(photo, encode(evidence.rgb, quality=95))
         write_atomically(labels, json.dumps(document, ensure_ascii=False))
+        with self._list.open("a", encoding="utf-8") as file:
+            file.write(f"{photo.stem}\n")
         self._last_saved[passage.camera] = passage.start
         self._held += 1
         self.saved += 1

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from edgefish.core.classes import ClassScheme
@@ -34,6 +36,14 @@ def test_an_empty_json_is_healthy_and_no_json_is_unlabelled(tmp_path):
     dataset = load_dataset([tmp_path])
     assert {sample.path.stem: sample.diseases for sample in dataset.samples} == {"a": ("ulcer",), "empty": ()}
     assert "1 photo without labels" in dataset.notes[0] and "bare.jpg" in dataset.notes[0]
+
+
+def test_a_corrected_view_with_no_fish_stays_so_among_lesion_only_photos(tmp_path):
+    for name, shapes in {"lesion": [ULCER], "clean": [], "view": [FISH], "shadow": []}.items():
+        labelme(tmp_path / f"{name}.jpg", *shapes)
+    for path in tmp_path / "view.json", tmp_path / "shadow.json":
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"flags": {"model-labelled": False}}))
+    assert {sample.path.stem for sample in load_dataset([tmp_path]).samples if sample.body_known} == {"view", "shadow"}
 
 
 def test_the_body_is_known_only_where_bodies_are_outlined(tmp_path):

@@ -2,6 +2,8 @@ import base64
 import io
 import json
 import pickle
+import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,6 +14,7 @@ from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
 from edgefish.core.labelme import labelme_document
+from edgefish.core.photos import read_photo
 from edgefish.data.dataset import load_dataset
 from edgefish.data.prelabels import write_prelabel
 from tests.data.files import FISH, SIZE, ULCER, areas, box, labelme, named_masks, save, texture, write
@@ -188,3 +191,18 @@ def test_the_labels_of_a_deleted_photo_do_not_replace_those_of_its_namesake(tmp_
     labelme(tmp_path / "tank 1" / "a.jpg", box("rot")).with_suffix(".jpg").unlink()
     labelme(tmp_path / "tank 2" / "a.jpg", ULCER)
     assert areas(tmp_path) == {"ulcer": 100}
+
+
+def test_a_heic_photos_prelabel_holds_a_copy_and_a_namesake_gets_its_own(tmp_path):
+    heic, labels = Path(__file__).with_name("portrait.heic"), tmp_path / "labelme" / "portrait.json"
+    rgb, namesake = read_photo(heic), Path(shutil.copy(heic, tmp_path))
+    mask = np.full(rgb.shape[:2], 2, np.uint8)
+    assert [write_prelabel(photo, mask, CLASSES, labels) for photo in (heic, namesake) * 2] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+    with Image.open(io.BytesIO(base64.b64decode(json.loads(labels.read_text())["imageData"]))) as copy:
+        assert copy.format == "JPEG" and np.abs(np.asarray(copy, int) - rgb).mean() < 5
+    assert {sample.path for sample in load_dataset([labels.parent]).samples} == {heic, namesake}

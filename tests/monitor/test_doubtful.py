@@ -32,6 +32,7 @@ def test_the_cap_holds_and_an_edited_view_is_never_touched(tmp_path):
     assert len(run(range(9))) == 3
     moved.unlink()
     moved.with_suffix(".jpg").unlink()
+    assert moved not in run(range(2))
     assert len(run(range(20, 29))) == 3
     assert edited.read_text() == "corrected"
 

@@ -29,11 +29,12 @@ def read_labelme(path: Path, document: dict[str, Any], folder: Folder) -> Entry:
         width, height = document.get("imageWidth"), document.get("imageHeight")
         size = checked_size(photo, Size(int(width), int(height)) if width and height else None, path)
         shapes = [_shape(shape, size, path) for shape in document["shapes"]]
-        remarks = (SKIPPED,) * (None in shapes) + (UNCHECKED,) * bool((document.get("flags") or {}).get(MODEL_LABELLED))
+        flags = document.get("flags") or {}
+        remarks = (SKIPPED,) * (None in shapes) + (UNCHECKED,) * bool(flags.get(MODEL_LABELLED))
     marked = frozenset(class_name(raw["label"]) for raw, s in zip(document["shapes"], shapes, strict=True) if not s)
     split = split_of(path, folder.root) or split_of(photo.path, folder.root)
     outlines = Outlines(path, size, tuple(filter(None, shapes)))
-    return Entry(photo, size, outlines, path, "Labelme", split, (), remarks, marked)
+    return Entry(photo, size, outlines, path, "Labelme", split, (), remarks, marked, MODEL_LABELLED in flags)
 
 
 def _find_photo(path: Path, document: dict[str, Any], folder: Folder) -> Photo:
