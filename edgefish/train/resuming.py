@@ -1,8 +1,11 @@
 """What --out already holds, and whether a run may go on from it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from edgefish.core.errors import InputError
+from edgefish.core.locks import exclusive
 from edgefish.train.config import TrainConfig, make_config
 from edgefish.train.run_folder import RunFolder, RunRecord
 
@@ -17,6 +20,20 @@ def earlier_record(run: RunFolder, resume: bool, overwrite: bool) -> RunRecord |
     if run.path.is_file() or foreign:
         raise InputError(f"{run.path} is not empty and is not a run. Choose a new folder for --out.")
     return None
+
+
+def state_of(run: RunFolder) -> list[bool]:
+    return [path.is_file() for path in (run.record_path, run.checkpoint, run.weights("best"))]
+
+
+@contextmanager
+def claimed(run: RunFolder, seen: list[bool]) -> Iterator[None]:
+    """`seen` is the state that this process planned for. Another may have finished the run meanwhile."""
+    refusal = f"{run.path} is in use by another process. Wait for it to end, or choose another --out."
+    with exclusive(run.path / ".lock", refusal):
+        if state_of(run) != seen:
+            raise InputError(refusal)
+        yield
 
 
 def resumed_config(earlier: RunRecord, settings: dict[str, Any], source: object) -> TrainConfig:

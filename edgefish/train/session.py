@@ -12,7 +12,6 @@ from accelerate import Accelerator
 from torch.utils.tensorboard import SummaryWriter
 
 from edgefish.core.errors import InputError
-from edgefish.core.locks import exclusive
 from edgefish.core.model_file import model_path
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.cache import kept_in
@@ -25,7 +24,7 @@ from edgefish.train.loop import Trainer
 from edgefish.train.networks import Network, check_size
 from edgefish.train.plan import Plan, make_plan, stage_pictures
 from edgefish.train.plots import draw_curves, draw_samples
-from edgefish.train.resuming import check_same_data, earlier_record, resumed_config
+from edgefish.train.resuming import check_same_data, claimed, earlier_record, resumed_config, state_of
 from edgefish.train.run_folder import RunFolder, RunRecord, epochs_done
 from edgefish.train.start import starting_network
 from edgefish.train.warm_start import continued_config, open_trained
@@ -47,7 +46,7 @@ def train(
 ) -> RunFolder | None:
     """`settings` are keys of TrainConfig. Under torchrun, all processes but the main one return None."""
     run = RunFolder(out)
-    earlier = earlier_record(run, resume, overwrite)
+    seen, earlier = state_of(run), earlier_record(run, resume, overwrite)
     resuming = earlier is not None and resume
     config = resumed_config(earlier, settings, source) if earlier and resuming else make_config(settings, source)
     if config.size:
@@ -80,7 +79,7 @@ def train(
                 made_up = synthetic or any(each.spec.synthetic for each in (parent, mentor) if each)
                 plan.record.spec = plan.record.spec.model_copy(update={"synthetic": made_up})
                 if not finished:
-                    held.enter_context(exclusive(out / ".lock", f"{out} is being trained by another process."))
+                    held.enter_context(claimed(run, seen))
                 cache = Path(scratch, "cache") if finished else run.pictures("cache")
                 plan.record.data_digest = stage_pictures(cache, plan, progress)  # it may refuse: replace nothing yet
                 if earlier and resuming:

@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from edgefish.core.errors import InputError
 from edgefish.core.files import read_toml
 from edgefish.core.locks import exclusive
 from edgefish.train.config import make_config
@@ -125,6 +126,15 @@ def test_a_finished_run_is_safe_from_resume_and_from_a_second_process(few_photos
     )
     assert "teacher differ" in refusal("train", few_photos, *options, "--resume")
     assert (run / "best.safetensors").stat().st_mtime_ns == written
+
+
+def test_a_run_that_another_process_finished_meanwhile_is_not_replaced(few_photos, paper_run, tmp_path):
+    def finish_elsewhere(*_):
+        shutil.copytree(paper_run, tmp_path / "run", dirs_exist_ok=True)
+
+    with pytest.raises(InputError, match="another process"):
+        train([few_photos], tmp_path / "run", {"size": "64", "weights": "none"}, progress=finish_elsewhere)
+    assert RunFolder(tmp_path / "run").history() == RunFolder(paper_run).history()
 
 
 def test_init_keeps_the_networks_form_and_names_what_it_will_forget(few_photos, tmp_path):
