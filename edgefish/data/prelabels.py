@@ -1,6 +1,7 @@
 """A model's masks as Labelme files, which never replace a person's."""
 
 import base64
+import filecmp
 import io
 import json
 import os
@@ -36,7 +37,8 @@ def write_prelabel(photo_path: Path, mask: np.ndarray, classes: ClassScheme, out
 
 def _is_for_another_photo(labels: Path, photo: Path) -> bool:
     with suppress(InputError, OSError, LookupError, TypeError, ValueError):
-        return not photo.samefile(labels.parent / PureWindowsPath(read_json(labels)["imagePath"]).as_posix())
+        stated = labels.parent / PureWindowsPath(read_json(labels)["imagePath"]).as_posix()
+        return not filecmp.cmp(photo, stated)
     return False
 
 

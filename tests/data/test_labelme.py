@@ -2,7 +2,6 @@ import base64
 import io
 import json
 import pickle
-import shutil
 from pathlib import Path
 
 import cv2
@@ -195,7 +194,8 @@ def test_the_labels_of_a_deleted_photo_do_not_replace_those_of_its_namesake(tmp_
 
 def test_a_heic_photos_prelabel_holds_a_copy_and_a_namesake_gets_its_own(tmp_path):
     heic, labels = Path(__file__).with_name("portrait.heic"), tmp_path / "labelme" / "portrait.json"
-    rgb, namesake = read_photo(heic), Path(shutil.copy(heic, tmp_path))
+    rgb, namesake = read_photo(heic), tmp_path / "portrait.heic"
+    namesake.write_bytes(heic.read_bytes() + bytes(8))
     mask = np.full(rgb.shape[:2], 2, np.uint8)
     assert [write_prelabel(photo, mask, CLASSES, labels) for photo in (heic, namesake) * 2] == [
         True,
