@@ -48,7 +48,8 @@ class MqttChannel:
         client.on_disconnect = lambda *_: self._disconnected()
         client.on_publish = lambda client, data, id, reason, properties: self._published(id, reason)
         client.reconnect_delay_set(1, 15)
-        client.connect_async(settings.host, settings.port or (8883 if settings.tls or settings.ca_file else 1883))
+        port = settings.port or (8883 if settings.tls or settings.ca_file else 1883)
+        client.connect_async(settings.host, port, clean_start=True)  # or EMQX refuses a nameless client's return
         client.loop_start()
         threading.Thread(target=self._keep_reporting, name="mqtt status", daemon=True).start()
 
