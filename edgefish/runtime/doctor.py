@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edgefish.core.machine import cpu_name, nvidia_gpu
 from edgefish.core.version import __version__
-from edgefish.runtime.backends.choice import BACKENDS, choose_backend, obstacle
+from edgefish.runtime.backends.choice import BACKENDS, obstacle
 
 Finding = tuple[str, bool, str]  # the part, whether it is usable, and what it is or how to get it
 
@@ -25,9 +25,9 @@ def describe_machine() -> dict[str, str]:
 
 
 def findings() -> Iterator[Finding]:
-    default = choose_backend("auto")
-    for backend in BACKENDS:
-        reason = obstacle(backend)
+    obstacles = {backend: obstacle(backend) for backend in BACKENDS}
+    default = next((backend for backend, reason in obstacles.items() if not reason), None)
+    for backend, reason in obstacles.items():
         yield backend, not reason, reason or ("The default backend." if backend == default else f"--backend {backend}")
     if sys.platform == "linux":
         devices = sorted(Path("/dev").glob("video[0-9]*"))

@@ -8,6 +8,7 @@ from edgefish.core.agreement import REFERENCE_AGREEMENT, agreement
 from edgefish.core.backend import Scores
 from edgefish.core.errors import EdgefishError
 from edgefish.core.model_file import MANIFEST, ModelFile, write_model_file
+from edgefish.runtime.backends import choice
 from edgefish.runtime.backends.choice import obstacle
 from tests.command import refusal, succeeds
 
@@ -67,3 +68,13 @@ def test_a_batch_gives_each_picture_its_own_scores(tank_model):
     pictures[0] //= 2
     backend = edgefish.load(tank_model, "onnxruntime").backend("photo")
     np.testing.assert_array_equal(backend.infer(pictures).maps[1], backend.infer(pictures[1:]).maps[0])
+
+
+def test_an_onnx_runtime_that_would_abort_on_a_jetson_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(choice, "CORES", tmp_path)
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    (tmp_path / "present").write_text("0-11\n")
+    for version, online, refused in ("1.23.2", "0-7\n", True), ("1.23.2", "0-11\n", False), ("1.32.0", "0-7\n", False):
+        monkeypatch.setattr("importlib.metadata.version", lambda _, version=version: version)
+        (tmp_path / "online").write_text(online)
+        assert bool(obstacle("onnxruntime")) == refused

@@ -1,6 +1,8 @@
 """Which backends this computer can use, and why not the others."""
 
 import logging
+import platform
+from pathlib import Path
 from typing import get_args
 
 from edgefish.core.errors import EdgefishError, InputError
@@ -9,6 +11,7 @@ from edgefish.runtime.backends.cuda import open_stream
 from edgefish.runtime.backends.engines import import_library, installed_library
 
 log = logging.getLogger(__name__)
+CORES = Path("/sys/devices/system/cpu")
 BACKENDS: tuple[Runtime, ...] = get_args(Runtime)
 
 
@@ -23,15 +26,28 @@ def obstacle(backend: str) -> str | None:
             return str(error)
         except EdgefishError as error:
             return f"No usable NVIDIA GPU: {error} If there is one, update its driver and check it with nvidia-smi."
+    elif _onnx_runtime_would_abort():
+        return "This ONNX Runtime crashes when cores are switched off. Choose a power mode with all on, by nvpmodel."
     return None
+
+
+def _onnx_runtime_would_abort() -> bool:
+    """As it does on import, up to 1.23, which is the last for JetPack 6. An AGX Orin ships with four cores off."""
+    if platform.machine() != "aarch64" or not (CORES / "online").exists():
+        return False
+    from importlib import metadata  # it is slow to import
+
+    online, present = ((CORES / name).read_text() for name in ("online", "present"))
+    return online != present and tuple(map(int, metadata.version("onnxruntime").split(".")[:2])) <= (1, 23)
 
 
 def choose_backend(asked: str) -> Runtime:
     if asked == "auto":
-        reason = obstacle("tensorrt")
-        if reason and installed_library():
+        if not (reason := obstacle("tensorrt")):
+            return "tensorrt"
+        if installed_library():
             log.info("TensorRT is installed, but the CPU is used. %s", reason)
-        return "onnxruntime" if reason else "tensorrt"
+        asked = "onnxruntime"
     if asked not in BACKENDS:
         raise InputError(f"A model file has no backend '{asked}'. Choose auto, {', '.join(BACKENDS)}.")
     if reason := obstacle(asked):
