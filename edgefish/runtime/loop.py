@@ -92,6 +92,7 @@ class Loop:
             started = time.perf_counter()
             try:
                 for source in sources:
+                    source.begin()
                     parts = workers.inspector, self._emit, viewers, self._timings
                     self._watches[source] = Watch(source, self._opened(source), self._settings, *parts)
                 workers.start(sources)
@@ -115,7 +116,6 @@ class Loop:
                     _return_free_memory()
                 if now >= end:
                     self.stop()
-                self._workers.check()
                 for watch in watches:
                     watch.tick()
                 if progress:
@@ -133,6 +133,7 @@ class Loop:
 
     def _take_result(self) -> bool:
         """Returns False once the inspector has had the last word."""
+        self._workers.supervisor.check()
         try:
             result = self._workers.results.get(timeout=TICK)
         except queue.Empty:

@@ -1,5 +1,6 @@
 """Noticing inference that never returns, as on a hung GPU. Its cameras would otherwise only look offline."""
 
+import time
 from collections.abc import Iterator
 from itertools import repeat
 
@@ -8,23 +9,36 @@ import numpy as np
 from edgefish.core.backend import Backend, Scores
 from edgefish.core.errors import EdgefishError
 
-# For each picture: a minute, at the loop's pace. A clock would also count the time that a process is suspended.
-MOST_CHECKS = 300
+PATIENCE = 60  # checks for each picture, a second apart. A clock would also count the time that a process is suspended
 
 
-class Supervised:
+class Supervisor:
+    def __init__(self) -> None:
+        self._backends: list[_Supervised] = []
+        self._due = 0.0
+
+    def watching(self, backend: Backend) -> Backend:
+        self._backends.append(supervised := _Supervised(backend))
+        return supervised
+
+    def check(self) -> None:
+        """Call it often, from a thread that does not infer."""
+        if (now := time.monotonic()) < self._due:
+            return
+        self._due = now + 1
+        for each in self._backends:
+            if not next(each.patience, False):
+                raise EdgefishError(f"Inference has hung ({each.name} on {each.device}). If it recurs, reboot.")
+
+
+class _Supervised:
     def __init__(self, backend: Backend) -> None:
         self._backend, self.name, self.device = backend, backend.name, backend.device
-        self._patience: Iterator[bool] = repeat(True)
+        self.patience: Iterator[bool] = repeat(True)
 
     def infer(self, pictures: np.ndarray) -> Scores:
-        self._patience = repeat(True, MOST_CHECKS * len(pictures))
+        self.patience = repeat(True, PATIENCE * len(pictures))
         try:
             return self._backend.infer(pictures)
         finally:
-            self._patience = repeat(True)
-
-    def check(self) -> None:
-        """Called from another thread."""
-        if not next(self._patience, False):
-            raise EdgefishError(f"Inference has hung ({self.name} on {self.device}). If it recurs, restart the device.")
+            self.patience = repeat(True)

@@ -16,7 +16,7 @@ from edgefish.runtime.jobs import Batch, Inbox, Job, in_batches
 from edgefish.runtime.screening import infer, measure, prepare
 from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources.base import Source
-from edgefish.runtime.supervision import Supervised
+from edgefish.runtime.supervision import Supervisor
 from edgefish.runtime.timing import Timings
 
 MOST_WORKERS = 4  # more would only queue for Python's lock, so each gets more threads instead
@@ -41,9 +41,10 @@ class Workers:
         with ThreadPoolExecutor() as pool:
             others = [pool.submit(model.open_backend, "frame", self._threads_each) for _ in range(count - 1)]
             close_up = judge.open_backend("photo", self._threads_each if judge is model else max(1, cores // 2))
-        self.backends = [Supervised(backend) for backend in (first, *(future.result() for future in others))]
-        self._close_up, thresholds = Supervised(close_up), settings.thresholds
-        self.inspector = Inspector(thresholds.applied_to(judge.spec), self._close_up, thresholds, timings)
+        self.supervisor = Supervisor()
+        self.backends = [self.supervisor.watching(each) for each in (first, *(future.result() for future in others))]
+        close_up = self.supervisor.watching(close_up)
+        self.inspector = Inspector(settings.thresholds.applied_to(judge.spec), close_up, settings.thresholds, timings)
         self.inbox = Inbox(most_in_flight=count + 2)
         self.results: queue.SimpleQueue[Result] = queue.SimpleQueue()
         self._stop = threading.Event()
@@ -58,10 +59,6 @@ class Workers:
         most_in_batch = 1 if any(source.live for source in sources) else MOST_IN_BATCH
         for turns in (*([source] for source in sources if source.live), *[files] * FILES_AT_ONCE):
             self._spawn(self._read, turns, most_in_batch)
-
-    def check(self) -> None:
-        for backend in (*self.backends, self._close_up):
-            backend.check()
 
     def stop_reading(self) -> None:
         self._stop.set()
@@ -108,7 +105,9 @@ class Workers:
             if self._stop.is_set():  # nobody takes results any more, and a large model needs seconds for a batch
                 return
             if job.fit.canvas not in by_canvas:
-                by_canvas[job.fit.canvas] = self._model.open_backend("photo", self._threads_each)
+                by_canvas[job.fit.canvas] = self.supervisor.watching(
+                    self._model.open_backend("photo", self._threads_each)
+                )
             scores.append(infer(job, by_canvas[job.fit.canvas], self._timings))
         for job, found in zip(jobs, scores, strict=True):
             measure(job, found, self._spec, self._timings)

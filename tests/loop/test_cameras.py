@@ -311,15 +311,24 @@ def test_a_jetson_whose_decoder_fails_decodes_in_software(server, clip, monkeypa
     assert "decoded in software" in caplog.text
 
 
-@pytest.mark.parametrize("hanging", ["model", "inspector"])
-def test_inference_that_hangs_ends_the_run(hanging, web_camera, monkeypatch):
-    monkeypatch.setattr(supervision, "MOST_CHECKS", 3)
+@pytest.mark.parametrize(("hanging", "source"), [("model", "camera"), ("inspector", "clip"), ("model", "photo")])
+def test_inference_that_hangs_ends_the_run(hanging, source, web_camera, clip, tmp_path, monkeypatch):
+    monkeypatch.setattr(supervision, "PATIENCE", 1)
     released, backend = threading.Event(), ByColour(name="stuck")
     backend.infer = lambda pictures: released.wait()
     models = {"model": stand_in(), "inspector": None, hanging: stand_in(backend)}
+    cv2.imwrite(tmp_path / "square.png", paint(Painted(0.5))[:200, :200])
+    source = {"camera": f"{web_camera}/video", "clip": clip, "photo": tmp_path / "square.png"}[source]
     with pytest.raises(EdgefishError, match=r"has hung \(stuck"):
-        Loop(**models).run(open_sources([camera(f"{web_camera}/video")]), Records(), duration=120)
+        Loop(**models).run(open_sources([camera(source)]), Records())
     released.set()
+
+
+def test_the_time_before_the_loop_runs_is_no_outage(web_camera):
+    sources, records = open_sources([camera(f"{web_camera}/video")]), Records()
+    loop, ready = Loop(stand_in()), time.time()
+    loop.run(sources, records, duration=0.5)
+    assert records[0].time >= ready
 
 
 def test_a_usb_camera_that_is_not_plugged_in_is_waited_for(tmp_path):

@@ -48,6 +48,9 @@ class Source(ABC):
     def keep_times(self, earlier: EarlierStart) -> None:  # noqa: B027 (a live camera has none to keep)
         """A file's own time moves on when it is copied, and that must not move its fish to another day."""
 
+    def begin(self) -> None:  # noqa: B027 (a file has its own clock)
+        """Watching starts now. The minutes in which engines were built are no outage."""
+
     @abstractmethod
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
         """Called once, on a thread that alone opens, reads and closes the source."""

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import dropwhile
 from pathlib import Path
 from typing import IO
 
@@ -65,7 +66,8 @@ def decoded(
 
     def compressed() -> Iterator[bytes]:
         yield video.stream.codec_context.extradata or b""
-        yield from map(bytes, packets)
+        # Before a key frame the decoder would make up grey pictures, and Y4M cannot mark them as damaged.
+        yield from map(bytes, dropwhile(lambda packet: not packet.is_keyframe, packets))
 
     # The camera's own stalls end `packets`, so the decoder gets longer: it may have to wait for a key frame.
     with launch(elements, 4 * timeout, stop, compressed()) as piped:

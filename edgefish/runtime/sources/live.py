@@ -30,9 +30,12 @@ class LiveCamera(Source):
 
     def __init__(self, camera: Camera, location: str) -> None:
         super().__init__(camera, location)
-        self.start, self._opened = time.time(), time.perf_counter()
         self._position = 0.0
         self._backlog = Backlog()
+        self.begin()
+
+    def begin(self) -> None:
+        self.start, self._opened = time.time(), time.perf_counter()
 
     def now(self) -> tuple[float, float]:
         """The time and the position."""
