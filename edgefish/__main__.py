@@ -1,11 +1,14 @@
 """The command as a process."""
 
 import atexit
+import io
 import os
 import sys
 
 
 def launch() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it takes only one code page's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     status: list[int] = []
     atexit.register(_skip_teardown, status)  # registered first, it runs after every library's own clean-up
     from edgefish.cli.main import main

@@ -38,3 +38,8 @@ def refusal(*arguments):
     result = edgefish(*arguments)
     assert result.status == 2, result
     return result.err
+
+
+def move_cache(patch, folder):
+    for variable in "XDG_CACHE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA":
+        patch.setenv(variable, str(folder))

@@ -5,7 +5,7 @@ import pytest
 
 from edgefish.core.geometry import Size
 from edgefish.data.synthetic import write_training_set
-from tests.command import succeeds
+from tests.command import move_cache, succeeds
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 SMALL_PAPER_NETWORK = """
@@ -40,7 +40,7 @@ def private_cache(tmp_path_factory):
             from huggingface_hub import constants
 
             patch.setenv("HF_HOME", constants.HF_HOME)
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        move_cache(patch, tmp_path_factory.mktemp("cache"))
         yield
 
 

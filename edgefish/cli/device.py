@@ -51,4 +51,6 @@ def _training() -> tuple[str, bool, str]:
         from edgefish.train.device import training_device
     except ModuleNotFoundError:
         return "training", False, 'Not installed, and a device does not need it. To add it: pip install ".[train]"'
+    except (ImportError, OSError) as error:
+        return "training", False, f"PyTorch does not load: {error}"
     return "training", True, training_device()

@@ -18,9 +18,11 @@ from edgefish.cli.predict import predict
 from edgefish.cli.report import report, review, snapshot
 from edgefish.cli.run import run
 from edgefish.cli.train import train
+from edgefish.cli.windows import expanded
 from edgefish.core.errors import EdgefishError, InputError
 
 BAD_PATH = {errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EROFS, errno.ENAMETOOLONG}
+INVALID_NAME = 123  # on Windows
 
 app = typer.Typer(
     help="Find and measure lesions on fish.",
@@ -55,7 +57,7 @@ app.command()(doctor)
 
 def main() -> None:
     try:
-        app()
+        app(expanded(sys.argv[1:]) if sys.platform == "win32" else None)
     except EdgefishError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
@@ -63,4 +65,4 @@ def main() -> None:
         if not error.errno:
             raise
         print(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror}.", file=sys.stderr)
-        sys.exit(2 if error.errno in BAD_PATH else 1)
+        sys.exit(2 if error.errno in BAD_PATH or getattr(error, "winerror", 0) == INVALID_NAME else 1)

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from edgefish.cli.windows import quoted
 from edgefish.core.errors import InputError
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
@@ -71,10 +72,9 @@ def percent(share: float | None) -> str:
 def command(*words: object) -> str:
     """An edgefish command line to copy into this system's shell."""
     import shlex
-    import subprocess
 
     arguments = ["edgefish", *map(str, words)]
-    return subprocess.list2cmdline(arguments) if sys.platform == "win32" else shlex.join(arguments)
+    return " ".join(map(quoted, arguments)) if sys.platform == "win32" else shlex.join(arguments)
 
 
 def finish(result: Mapping[str, Any], as_json: bool, summary: Iterable[str], next_command: str | None = None) -> None:

@@ -29,7 +29,10 @@ def atomic_path(path: Path, *, durable: bool = True) -> Iterator[Path]:
         if durable:
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())
-        scratch.replace(path)
+        try:
+            scratch.replace(path)
+        except PermissionError as error:  # it names the scratch file
+            raise PermissionError(error.errno, "It is open in another program, or protected", str(path)) from None
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -99,6 +99,11 @@ def check_nothing_is_lost(photos: dict[str, Path], out: Path) -> None:
 
 
 def predict_photos(model: Model, photos: dict[str, Path], out: Path, extras: Extras, progress: Progress) -> Outcome:
+    if (table := out / PREDICTIONS_TABLE).is_file():
+        try:
+            table.open("r+b").close()  # now, or the masks would be left without their rows
+        except PermissionError:
+            raise InputError(f"{table} is read-only, or open in another program such as Excel. Close it.") from None
     kept_labels = []
 
     def segment(name: str, photo: Path) -> dict[str, Any]:

@@ -1,14 +1,20 @@
 """Days and weeks in the site's time zone. None is the system's zone, and weeks start on Monday."""
 
 from collections.abc import Iterable
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 DAY = 86400  # seconds
 LONGEST_FILLED_GAP = 90  # days; a device that woke up in 1970 must not fill the report with empty weeks
 
 
+def local_time(moment: float, zone: tzinfo | None) -> datetime:
+    instant = EPOCH + timedelta(seconds=moment)
+    return instant.astimezone(_zone_on(instant, zone))
+
+
 def day_of(moment: float, zone: tzinfo | None) -> date:
-    return datetime.fromtimestamp(moment, zone).date()
+    return local_time(moment, zone).date()
 
 
 def monday_of(day: date) -> date:
@@ -16,6 +22,7 @@ def monday_of(day: date) -> date:
 
 
 def span_of(first: date, days: int, zone: tzinfo | None) -> tuple[float, float]:
+    zone = _zone_on(first, zone)
     start, stop = (datetime.combine(first + timedelta(offset), time(), zone).timestamp() for offset in (0, days))
     return start, stop
 
@@ -27,3 +34,8 @@ def with_gaps_filled(days: Iterable[date]) -> list[date]:
             filled += [day - timedelta(back) for back in range(gap - 1, 0, -1)]
         filled.append(day)
     return filled
+
+
+def _zone_on(day: date, zone: tzinfo | None) -> tzinfo | None:
+    """An unset clock starts in 1970, and Windows cannot give its own zone so early."""
+    return zone or (timezone.utc if day.year <= EPOCH.year else None)

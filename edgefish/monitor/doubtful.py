@@ -6,13 +6,14 @@ import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import timezone
 from functools import cached_property
 from pathlib import Path
 
 from edgefish.core.files import write_atomically
 from edgefish.core.labelme import labelme_document
 from edgefish.core.records import Evidence, Passage, Record, SourceOpened
+from edgefish.monitor.calendar import local_time
 from edgefish.monitor.pictures import encode
 
 # A live camera waits this long for each view in the folder, so that the cap holds days of variety, not one fish.
@@ -50,7 +51,7 @@ class DoubtfulViews:
         waited = abs(passage.start - self._last_saved.get(passage.camera, -math.inf))
         if self._held >= self._cap or (self._live[passage.camera] and waited < SPACING_SECONDS * self._held):
             return
-        when = datetime.fromtimestamp(passage.start, timezone.utc)
+        when = local_time(passage.start, timezone.utc)
         camera = re.sub(r"\W+", "-", passage.camera)[:40]
         photo = self.folder / f"{when:%Y%m%dT%H%M%SZ}-{camera}-{zlib.crc32(evidence.rgb.tobytes()):08x}.jpg"
         labels = photo.with_suffix(".json")

@@ -3,13 +3,14 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, timezone, tzinfo
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
 from edgefish.core.csv_file import write_csv
 from edgefish.core.errors import InputError
 from edgefish.core.files import atomic_path
+from edgefish.monitor.calendar import local_time
 from edgefish.monitor.history import Source
 from edgefish.monitor.rows import FIGURES
 
@@ -45,7 +46,7 @@ def write_rows(path: Path, names: Sequence[str], rows: Iterable[Iterable[Any]]) 
 
 
 def iso_time(time: float, zone: tzinfo | None) -> str:
-    return datetime.fromtimestamp(time, timezone.utc).astimezone(zone).isoformat(timespec="milliseconds")
+    return local_time(time, zone).isoformat(timespec="milliseconds")
 
 
 def _rows(

@@ -38,5 +38,5 @@ def findings() -> Iterator[Finding]:
     yield (
         "gstreamer",
         bool(launcher),
-        launcher or "For CSI cameras and hardware decoding: apt install gstreamer1.0-tools",
+        launcher or "For a Jetson's CSI cameras and hardware decoding: apt install gstreamer1.0-tools",
     )

@@ -39,3 +39,10 @@ def test_garbage_is_collected_again_even_if_the_import_fails(monkeypatch):
         assert not gc.isenabled()
         raise ModuleNotFoundError(name="torch")
     assert gc.isenabled() and not gc.get_freeze_count()
+
+
+def test_a_name_that_the_outputs_code_page_lacks_is_no_failure(few_photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    arguments = "predict", "starter", next(few_photos.glob("*.jpg")), "--out", tmp_path / "수조"
+    done = subprocess.run([sys.executable, "-m", "edgefish", *arguments], capture_output=True)
+    assert done.returncode == 0 and b"predictions.csv" in done.stdout

@@ -4,12 +4,13 @@ import sys
 import pytest
 
 from edgefish.cli.main import main
+from tests.command import move_cache
 
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+    move_cache(monkeypatch, folder)
     return folder
 
 

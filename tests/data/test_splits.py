@@ -8,6 +8,7 @@ from edgefish.data.dataset import load_dataset
 from edgefish.data.grouping import Grouping
 from edgefish.data.source import Photo
 from edgefish.data.splits import Candidate, assign_splits
+from tests.command import move_cache
 from tests.data.files import ULCER, labelme, texture
 
 RATIOS = (0.8, 0.1, 0.1)
@@ -98,6 +99,6 @@ def test_a_model_is_not_scored_on_copies_of_photos_that_are_elsewhere(leaky, tmp
 
     without_the_copy, with_it = load_dataset([leaky / "train", leaky / "val"]).splits, load_dataset([leaky]).splits
     assert scored(without_the_copy)[0] == ["d"]
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("another machine")))
+    move_cache(monkeypatch, tmp_path_factory.mktemp("another machine"))
     assert scored(with_it)[0] == ["d"]
     assert "learnt from 2 photos not found here" in scored(without_the_copy)[1]

@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import median
 
 from edgefish.core.version import __version__
+from edgefish.monitor.calendar import local_time
 from edgefish.monitor.pages import render
 from edgefish.monitor.prevalence import ASSUMED_STOCK
 from edgefish.monitor.report.periods import Period
@@ -25,7 +26,7 @@ def render_report(summary: Summary, by: str = "auto", *, served: bool = False) -
         bands=[f"under {edges[0]}%", *(f"{low} to {high}%" for low, high in pairwise(edges)), f"{edges[-1]}% or more"],
         devices=sorted({camera.device for tank in summary.tanks for camera in tank.cameras.values()}),
         zone=settings.time_zone or datetime.now().astimezone().tzname(),
-        local=lambda moment: datetime.fromtimestamp(moment, settings.zone),
+        local=lambda moment: local_time(moment, settings.zone),
         made=datetime.now(settings.zone),
         ticks=ticks,
         assumed_stock=ASSUMED_STOCK,

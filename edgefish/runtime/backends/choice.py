@@ -28,6 +28,11 @@ def obstacle(backend: str) -> str | None:
             return f"No usable NVIDIA GPU: {error} If there is one, update its driver and check it with nvidia-smi."
     elif _onnx_runtime_would_abort():
         return "This ONNX Runtime crashes when cores are switched off. Choose a power mode with all on, by nvpmodel."
+    else:
+        try:
+            import onnxruntime  # noqa: F401
+        except ImportError as error:
+            return f"It does not load: {error} On Windows, install Microsoft's Visual C++ Redistributable."
     return None
 
 
