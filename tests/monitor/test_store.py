@@ -240,7 +240,8 @@ def test_newer_foreign_and_damaged_stores_are_refused_untouched(tmp_path, change
 
 
 def test_a_snapshot_of_a_live_store_is_one_whole_file(tmp_path):
-    live, copy = tmp_path / "수조 #1%20", tmp_path / "copies" / "jetson.db"
+    awkward = "수조 #1%20" + "?" * (sys.platform != "win32")
+    live, copy = tmp_path / awkward, tmp_path / "copies" / "jetson.db"
     with monitor_on(live) as monitor:
         send(monitor, opened(), *passages(2, 8))
         edgefish("snapshot", live, "--out", copy)
