@@ -42,10 +42,11 @@ def train(
     with importing_torch("Training"):
         from edgefish.core.files import chosen_settings
         from edgefish.core.model_file import model_path
+        from edgefish.models.pretrained import RANDOM
         from edgefish.train import session
         from edgefish.train.run_folder import best_epoch, epochs_done
 
-    if init and weights not in (None, "hub", "none"):
+    if init and weights not in (None, "hub", RANDOM):
         raise InputError("--init supplies the weights. Leave out --weights.")
     options = {"model": model, "size": size, "epochs": epochs, "seed": seed, "body_class": body_class}
     switches = {"lpfa": lpfa, "cgle": cgle, "cfdr": cfdr, "split_by": split_by, "weights": weights, "qat": qat}

@@ -73,23 +73,32 @@ def train(
                     earlier_model.network.to(accelerator.device)
                 known = first_met([each.splits for each in (parent, mentor, earlier) if each])
                 plan = make_plan(data, config, known, parent, mentor, Path(scratch), tell, progress)
+                if earlier and finished:
+                    return _confirmed(run, earlier, plan, Path(scratch), note, progress) if main else None
                 torch.manual_seed(config.seed)
-                network = starting_network(plan, parent, continuing or finished, tell)
+                network = starting_network(plan, parent, continuing, tell)
             if main:
                 made_up = synthetic or any(each.spec.synthetic for each in (parent, mentor) if each)
                 plan.record.spec = plan.record.spec.model_copy(update={"synthetic": made_up})
-                if not finished:
-                    held.enter_context(claimed(run, seen))
-                cache = Path(scratch, "cache") if finished else run.pictures("cache")
-                plan.record.data_digest = stage_pictures(cache, plan, progress)  # it may refuse: replace nothing yet
+                held.enter_context(claimed(run, seen))
+                plan.record.data_digest = stage_pictures(run.pictures("cache"), plan, progress)  # first: it may refuse
                 if earlier and resuming:
                     check_same_data(run, earlier, plan.record)
                 else:
                     _replace_earlier_run(run, plan.record)
-        tell(f"{out} had already finished." if finished else _summary(plan, accelerator))
-        if not finished:
-            _train(run, plan, network, accelerator, note, progress)
+        tell(_summary(plan, accelerator))
+        _train(run, plan, network, accelerator, note, progress)
     return run if main else None
+
+
+def _confirmed(
+    run: RunFolder, earlier: RunRecord, plan: Plan, scratch: Path, note: Note, progress: Progress
+) -> RunFolder:
+    """A finished run, if it is of these photos. Nothing in its folder is touched."""
+    plan.record.data_digest = stage_pictures(scratch / "cache", plan, progress)
+    check_same_data(run, earlier, plan.record)
+    note(f"{run.path} had already finished.")
+    return run
 
 
 def _replace_earlier_run(run: RunFolder, record: RunRecord) -> None:

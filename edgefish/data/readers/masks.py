@@ -115,7 +115,7 @@ def _read_values(path: Path) -> tuple[np.ndarray, dict[int, int]]:
         rgba = np.asarray(image.convert("RGBA"))
     opaque = rgba[..., 3] > 0
     colours = _packed(rgba) * opaque
-    if opaque.mean() < 0.5 and not colours.any():  # black paint on a clear layer
+    if not colours.any() and opaque.mean() < 0.5:  # black paint on a clear layer
         colours[opaque] = 0xFFFFFF
     return value_of(colours).astype(np.int32), {}
 
