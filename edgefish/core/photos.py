@@ -132,8 +132,10 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith("I"):  # deep grey, which convert() would clip to white
+        levels = np.asarray(image)
+        bits = 12 if levels.max() < 1 << 12 else 16  # industrial cameras store 12 as they are
+        image = Image.fromarray((levels >> bits - 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")

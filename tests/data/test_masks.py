@@ -63,6 +63,19 @@ def test_two_valued_masks_hold_one_class(tmp_path, mask, classes):
     assert areas(tmp_path) == {"ulcer" if classes else "lesion": 100}
 
 
+@pytest.mark.parametrize(
+    ("values", "palette", "clear"),
+    [(1 - SPOT, [0] * 6, 1), (1 - SPOT, [255, 0, 0, 255, 255, 255], 1), (SPOT, [0] * 6, 0), (1 - SPOT, None, 1)],
+)
+def test_a_transparent_mask_reads_the_same_once_an_optimiser_has_shrunk_it(tmp_path, values, palette, clear):
+    image = Image.fromarray(values)
+    if palette:
+        image.putpalette(palette)
+    image.info["transparency"] = clear
+    pair(tmp_path, image)
+    assert areas(tmp_path) == {"lesion": 100}
+
+
 def test_unnamed_classes_are_numbered_and_the_body_is_recognised(tmp_path):
     pair(tmp_path, IDS)
     dataset = load_dataset([tmp_path])

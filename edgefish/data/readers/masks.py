@@ -108,20 +108,24 @@ def _read_values(path: Path) -> tuple[np.ndarray, dict[int, int]]:
     """HxW class ids, or COLOUR + 0xRRGGBB where the mask is not grey; and the palette, if it has one."""
     with open_image(path) as image:
         if image.mode == "P":
-            palette = _packed(np.array(image.getpalette(), np.uint8).reshape(-1, 3))
-            return np.asarray(image), dict(enumerate(palette.tolist()))
-        if image.mode == "L" or image.mode[0] in "IF":
+            image.apply_transparency()
+            entries = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)
+            counts = np.array(image.histogram()[: len(entries)])
+            return np.asarray(image), dict(enumerate(_colours(entries, counts).tolist()))
+        if (image.mode == "L" and not image.has_transparency_data) or image.mode[0] in "IF":
             return np.asarray(image).astype(np.uint8 if image.mode == "L" else np.int32, copy=False), {}
-        rgba = np.asarray(image.convert("RGBA"))
+        return value_of(_colours(np.asarray(image.convert("RGBA")))).astype(np.int32), {}
+
+
+def _colours(rgba: np.ndarray, counts: np.ndarray | int = 1) -> np.ndarray:
+    """0xRRGGBB of pixels, or of a palette's entries with how many pixels each has. What is transparent is black."""
     opaque = rgba[..., 3] > 0
-    colours = _packed(rgba) * opaque
-    if not colours.any() and opaque.mean() < 0.5:  # black paint on a clear layer
+    colours = (rgba[..., 0].astype(np.int32) << 16 | rgba[..., 1].astype(np.int32) << 8 | rgba[..., 2]) * opaque
+    if not np.any(colours * counts) and np.sum(opaque * counts) < np.sum(
+        ~opaque * counts
+    ):  # black paint on a clear layer
         colours[opaque] = 0xFFFFFF
-    return value_of(colours).astype(np.int32), {}
-
-
-def _packed(rgb: np.ndarray) -> np.ndarray:
-    return rgb[..., 0].astype(np.int32) << 16 | rgb[..., 1].astype(np.int32) << 8 | rgb[..., 2]
+    return colours
 
 
 def _plain_colour(value: int) -> int:
