@@ -52,6 +52,7 @@ class Evidence:
     rgb: np.ndarray  # a crop of the full-resolution frame
     mask: np.ndarray  # class ids, at the same size
     classes: ClassScheme
+    neighbours: np.ndarray | None = None  # bool, at the same size: what is nearer to another fish than to this one
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -142,3 +143,8 @@ def open_history(folders: Sequence[Path], given_stock: Mapping[str, int] = {}) -
         stock |= {tank: count for tank in tanks if (count := given_stock.get(tank, given_stock.get("")))}
         settings = validated(ReportSettings, values | {"stock": stock}, folders[0])
         yield History(stores, list(with_archives(counted(sources), sources)), settings)
+
+
+def by_number(name: str) -> tuple[str, str]:
+    """A key that sorts Tank 2 before Tank 10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), name), name

@@ -56,13 +56,18 @@ def pack(evidence: Evidence) -> tuple[str, bytes, bytes]:
     """The classes, mask and photo columns."""
     size = Size.of(evidence.rgb).reduced(LONGEST_SIDE / max(evidence.rgb.shape[:2]))
     mask, rgb = resize_labels(evidence.mask, size), resize(evidence.rgb, size)
+    if evidence.neighbours is not None:
+        mask = np.dstack([mask, resize_labels(np.uint8(255) * ~evidence.neighbours, size)])
     return evidence.classes.model_dump_json(), encode(mask, "PNG"), encode(rgb)
 
 
 def read_picture(store: sqlite3.Connection, passage: int) -> tuple[bytes, bytes] | None:
-    """JPEGs of the fish as it was seen, and with the model's outlines."""
+    """JPEGs of the fish as it was seen, and with the model's outlines. Other fish are dimmed in both."""
     row = store.execute("SELECT classes, mask, photo FROM pictures WHERE passage = ?", (passage,)).fetchone()
     if row is None:
         return None
-    mask, rgb = (np.asarray(Image.open(io.BytesIO(blob))) for blob in row[1:])
-    return row[2], encode(draw_overlay(rgb, mask, ClassScheme.model_validate_json(row[0])))
+    mask, alpha = map(np.asarray, Image.open(io.BytesIO(row[1])).convert("LA").split())
+    rgb, own = np.array(Image.open(io.BytesIO(row[2]))), alpha > 0
+    rgb[~own] //= 3
+    outlined = draw_overlay(rgb, mask * own, ClassScheme.model_validate_json(row[0]))
+    return row[2] if own.all() else encode(rgb), encode(outlined)

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgefish.monitor.calendar import day_of, monday_of, span_of
-from edgefish.monitor.history import History, Source
+from edgefish.monitor.history import History, Source, by_number
 from edgefish.monitor.pictures import read_picture
 from edgefish.monitor.store import explained, open_store
 
-ANSWERS = ("lesion", "healthy", "unsure")
+ANSWERS = {"lesion": "Lesion", "healthy": "No lesion", "unsure": "Can't tell"}
 FAIR_SHARE = 0.9  # less than all, so that a review outlasts the next few hours of passages
 
 
@@ -97,7 +97,7 @@ def list_samples(history: History) -> list[Sample]:
     for review in read_reviews(history):
         if sample := samples.get((review.tank, review.week)):
             sample.reviews.append(review)
-    return sorted(samples.values(), key=lambda sample: (-sample.week.toordinal(), sample.tank))
+    return sorted(samples.values(), key=lambda sample: (-sample.week.toordinal(), by_number(sample.tank)))
 
 
 def next_question(history: History, sample: Sample, again: int | None = None) -> Question | None:
@@ -119,8 +119,9 @@ def next_question(history: History, sample: Sample, again: int | None = None) ->
     return Question(lot, *pictures) if pictures else None
 
 
-def save_answer(folder: Path, lot: int, answer: str) -> bool:
-    """False if no passage has that lot."""
+def save_answer(folder: Path, lot: int, answer: str, *, change: bool = False) -> bool:
+    """False if no passage has that lot. Two people may be asked about one fish, so only a `change` replaces."""
     with explained(folder), closing(open_store(folder)) as store:
-        query = "REPLACE INTO reviews (lot, answer, time) SELECT lot, ?, ? FROM passages WHERE lot = ? LIMIT 1"
-        return store.execute(query, (answer, time.time(), lot)).rowcount > 0
+        query = """INSERT INTO reviews (lot, answer, time) SELECT lot, ?1, ?2 FROM passages WHERE lot = ?3 LIMIT 1
+            ON CONFLICT (lot) DO UPDATE SET answer = iif(?4, ?1, answer), time = iif(?4, ?2, time)"""
+        return store.execute(query, (answer, time.time(), lot, change)).rowcount > 0

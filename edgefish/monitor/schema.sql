@@ -89,7 +89,7 @@ CREATE TABLE pictures (
     rank REAL NOT NULL,                 -- the lowest goes first at the cap
     bytes INTEGER NOT NULL,
     classes TEXT NOT NULL,              -- JSON
-    mask BLOB NOT NULL,                 -- PNG of class ids
+    mask BLOB NOT NULL,                 -- PNG of class ids; transparent where another fish is nearer
     photo BLOB NOT NULL                 -- JPEG with nothing drawn on it
 );
 CREATE INDEX pictures_by_rank ON pictures (rank, bytes);

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from edgefish.core.model_file import uses_starter
 from edgefish.core.records import Coverage, FrameRecord, Passage, Record, SourceOpened
 
 AGE_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, float("inf"))
@@ -95,6 +96,7 @@ class Status:
                     "tank": camera.source.tank,
                     "model": camera.source.model_name,
                     "synthetic_model": camera.source.synthetic_model,
+                    "starter_model": uses_starter(camera.source.model_name),
                     "unit": "fish" if camera.source.per_fish else "picture",
                     "state": camera.state,
                     "detail": camera.detail,

@@ -58,7 +58,7 @@ def _rows(
         WHERE source = ? AND {columns[0]} >= ? AND {columns[0]} < ? ORDER BY {order}"""
     for source in sources:
         names = source.device, source.tank, source.camera, source.location, source.model
-        origin = *names, source.synthetic, "fish" if source.per_fish else "picture"
+        origin = *names, bool(source.synthetic), "fish" if source.per_fish else "picture"
         for stored in source.store.execute(query, source.within(span)):
             row = [*origin, *(iso_time(time, zone) for time in stored[:times]), *stored[times:]]
             if table == "passages":

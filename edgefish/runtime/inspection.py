@@ -108,4 +108,4 @@ class Inspector:
         elif measurement.body_area < 0.3 * expected_area:
             return None
         flagged = (measurement.share_of_body or 0) > self._thresholds.min_lesion_share
-        return Finding(view.crop, shown, measurement, flagged, view.clear, view.quality)
+        return Finding(view.crop, shown, measurement, flagged, view.clear, view.quality, view.owner)

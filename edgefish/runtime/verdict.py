@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise
 from statistics import fmean, median, median_low
 
+import numpy as np
+
 from edgefish.core.backend import LESION
 from edgefish.core.frames import Picture
 from edgefish.core.geometry import Fit
 from edgefish.core.prediction import Measurement, Prediction, sigmoid
 from edgefish.core.records import Evidence, Passage
-from edgefish.runtime.views import LARGEST_CROP
+from edgefish.runtime.views import LARGEST_CROP, nearer_to_others
 
 SAME_PLACE = 0.08  # of the crop
 SURE = 0.7
@@ -29,6 +31,7 @@ class Finding:
     flagged: bool
     clear: bool = True
     quality: float = 0.0
+    owner: np.ndarray | None = None  # as a View's
 
     @property
     def certainty(self) -> float:
@@ -53,7 +56,8 @@ class Finding:
 
     def evidence(self) -> Evidence:
         size = min(self.picture.size, Fit(self.picture.size, LARGEST_CROP).content, key=lambda size: size.area)
-        return Evidence(self.picture.rgb(size), self.prediction.mask_at(size), self.prediction.spec.classes)
+        neighbours = None if self.owner is None else nearer_to_others(self.owner, size)
+        return Evidence(self.picture.rgb(size), self.prediction.mask_at(size), self.prediction.spec.classes, neighbours)
 
 
 def judge(camera: str, start: float, end: float, findings: list[Finding]) -> Passage:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from edgefish.core.frames import Picture, Still
@@ -60,6 +61,14 @@ def take_view(
 
 def _shares(box: tuple[int, int, int, int], grid: Size) -> Box:
     return box[0] / grid.width, box[1] / grid.height, box[2] / grid.width, box[3] / grid.height
+
+
+def nearer_to_others(owner: np.ndarray, size: Size) -> np.ndarray | None:
+    """The pixels of a view at `size` that are nearer to another fish than to its own. None if it is alone."""
+    if owner.min() >= 0:
+        return None
+    to_own, to_other = (cv2.distanceTransform((owner != who).view(np.uint8), cv2.DIST_L2, 3) for who in (1, -1))
+    return cv2.resize(to_own - to_other, size) > 0
 
 
 def trusted(views: list[View]) -> list[View]:

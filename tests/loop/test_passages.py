@@ -56,6 +56,9 @@ def test_touching_fish_are_separate_and_keep_their_own_lesions(clip):
     records = watch(clip(pair))
     assert records.frames()[20].fish == 2
     assert sorted(verdicts(records)) == ["healthy", "lesion"]
+    for passage in records.passages():  # the healthy fish is the upper one
+        above, middle, below = passage.evidence.neighbours[[0, len(passage.evidence.rgb) // 2, -1]].mean(1)
+        assert middle < 0.2 and (below - above if passage.verdict == "healthy" else above - below) > 0.5
 
 
 @pytest.mark.parametrize("offset", [0.0, 0.08])

@@ -34,6 +34,7 @@ def test_a_vet_signs_in_watches_reviews_and_reads_the_report(browser, tmp_path, 
     with monitor_on(tmp_path, serve=True, serving={"port": 0, "token": TOKEN}) as monitor:
         send(monitor, opened(tank="<b>", synthetic=True), frame(0), *passages(3, 17, pictures=True), stretch(MONDAY))
         send(monitor, opened("<i>"), stretch(MONDAY, 5, "offline", "<i>", "<u>refused"))
+        send(monitor, frame(1, state="blurred"))  # whoever cleans the lens needs its picture
         monitor.viewer.show("cam", 0, evidence().rgb)
         page.goto(monitor.url)
         page.get_by_label("token").fill(TOKEN)
@@ -53,7 +54,8 @@ def test_a_vet_signs_in_watches_reviews_and_reads_the_report(browser, tmp_path, 
         expect(page.locator(".outlined")).to_be_visible()
         look("review")
         page.get_by_role("link", name="Change it").click()
-        page.get_by_role("button", name="Can't tell").click()
+        page.get_by_role("button", name="Can't tell").click(trial=True)
+        page.keyboard.press("3")
         expect(page.get_by_text("Your last answer was “Can't tell”")).to_be_visible()
         assert query(tmp_path, "SELECT answer FROM reviews ORDER BY time") == [("healthy",), ("healthy",), ("unsure",)]
 
@@ -61,8 +63,29 @@ def test_a_vet_signs_in_watches_reviews_and_reads_the_report(browser, tmp_path, 
         expect(page.locator(".figure").first).to_have_text("15.0%")
         expect(page.locator("figure img").first).to_have_js_property("naturalWidth", 64)
         look("report")
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 718, "height": 800})  # A4 with margins of 1 cm
+        assert page.evaluate("[...document.querySelectorAll('.scroll')].every((t) => t.scrollWidth <= t.clientWidth)")
+        page.emulate_media(media="screen")
         page.get_by_role("link", name="Live").click()
         expect(page.get_by_text("3 of 20 passages")).to_be_visible()
+        del monitor.viewer.status.cameras["<i>"]  # as after a restart without it
+        expect(page.locator("#cameras .card")).to_have_count(1)
     expect(page.get_by_text("The device does not answer.")).to_be_visible()
     page.close()
     assert errors == []
+
+
+def test_a_new_question_takes_no_answer_at_first(browser, tmp_path):
+    with monitor_on(tmp_path, serve=True, serving={"port": 0}) as monitor, browser.new_page() as page:
+        send(monitor, opened(), *passages(1, 1, pictures=True))
+        animation = page.context.new_cdp_session(page)
+        animation.send("Animation.enable")
+        animation.send("Animation.setPlaybackRate", {"playbackRate": 0})
+        page.goto(f"{monitor.url}review?tank=Tank+1&week=2026-03-02")
+        page.get_by_role("button", name="Can't tell").click(force=True)
+        page.keyboard.press("3")
+        animation.send("Animation.setPlaybackRate", {"playbackRate": 1})
+        page.get_by_role("button", name="No lesion").click()
+        playwright.expect(page.get_by_text("Your last answer was “No lesion”")).to_be_visible()
+        assert query(tmp_path, "SELECT answer FROM reviews") == [("healthy",)]

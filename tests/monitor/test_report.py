@@ -1,9 +1,12 @@
+import io
 import json
 import re
 import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from edgefish.core.errors import InputError
 from edgefish.monitor.history import open_history
@@ -272,6 +275,31 @@ def test_answers_from_before_an_outbreak_do_not_explain_it_away(tmp_path):
     assert result["tanks"][0]["latest"]["corrected"] is None and "passages that came later" in page
     review(tmp_path, lambda verdict: verdict, 40)
     assert report(tmp_path)[0]["tanks"][0]["latest"]["corrected"] == pytest.approx(0.45, abs=0.1)
+
+
+def test_a_second_reviewer_does_not_overwrite_the_first_and_the_worst_case_shows_the_answer(tmp_path):
+    store(tmp_path, opened(), *passages(1, 0, pictures=True))
+    [lot] = review(tmp_path, lambda verdict: "healthy", 1)
+    assert save_answer(tmp_path, lot, "lesion")
+    assert "Reviewed: No lesion" in report(tmp_path)[1]
+    assert save_answer(tmp_path, lot, "unsure", change=True)
+    assert query(tmp_path, "SELECT answer FROM reviews") == [("unsure",)]
+
+
+def test_the_review_darkens_other_fish(tmp_path):
+    picture = replace(evidence(), neighbours=np.tile(np.arange(320) >= 240, (160, 1)))
+    store(tmp_path, opened(), passage(verdict="lesion", picture=picture))
+    with open_history([tmp_path]) as history:
+        question = next_question(history, list_samples(history)[0])
+    plain, outlined = (np.array(Image.open(io.BytesIO(jpeg))) for jpeg in question[1:])
+    assert np.abs(plain[:, :232] - picture.rgb[:, :232].astype(int)).mean() < 6
+    assert max(plain[:, 248:].max(), outlined[:, 248:].max()) < 80 < picture.rgb[:, 248:].max()
+
+
+def test_tanks_are_listed_by_their_numbers(tmp_path):
+    names = ["Tank 1", "Tank 2", "Tank 10"]
+    store(tmp_path, *(record for name in names[::-1] for record in (opened(name, name), passage(camera=name))))
+    assert [tank["tank"] for tank in report(tmp_path)[0]["tanks"]] == names
 
 
 def test_passages_with_no_picture_do_not_hold_up_a_review(tmp_path):

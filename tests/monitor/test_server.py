@@ -89,6 +89,8 @@ def test_a_token_guards_every_path(tmp_path, monkeypatch):
         assert ask(monitor.url, "/login", "token=wrong").status == 401
         assert ask(monitor.url, "/metrics", Authorization=f"Bearer {TOKEN}").status == 200
         cookie = ask(monitor.url, "/login", f"token={TOKEN}").headers["Set-Cookie"]
+        for wanted, landing in (("/review%3Ftank%3DA", "/review?tank=A"), ("//other.example/review%3F", "/")):
+            assert ask(monitor.url, "/login", f"token={TOKEN}&wanted={wanted}").headers["Location"] == landing
         assert "HttpOnly" in cookie and "horse" not in cookie + monitor.url
         assert ask(monitor.url, "/", Cookie=cookie.split(";")[0], Host="jetson.local").status == 200
 

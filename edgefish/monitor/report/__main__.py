@@ -1,4 +1,4 @@
-"""`python -m edgefish.monitor.report FOLDER PAGE` writes the report that the server shows."""
+"""`python -m edgefish.monitor.report FOLDER PAGE [--live]` writes the report that the server shows."""
 
 import sys
 from datetime import datetime, timedelta
@@ -12,9 +12,10 @@ from edgefish.monitor.report.summary import summarise
 LIVE_WEEKS = 12  # a running camera's history has no end; anything else is shown whole
 
 if __name__ == "__main__":
-    folder, page = map(Path, sys.argv[1:])
+    (folder, page), live = map(Path, sys.argv[1:3]), "--live" in sys.argv[3:]
     with open_history([folder]) as history:
         since = monday_of(datetime.now(history.settings.zone).date()) - timedelta(weeks=LIVE_WEEKS - 1)
-        summary = summarise(history, since) if any(one.recording is None for one in history.sources) else None
+        endless = live and any(one.recording is None for one in history.sources)
+        summary = summarise(history, since) if endless else None
         shown = summary if summary and summary.has_records else summarise(history)
-        page.write_text(render_report(shown, served=True), encoding="utf-8")
+        page.write_text(render_report(shown, served=True, live=live), encoding="utf-8")

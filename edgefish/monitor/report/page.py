@@ -12,11 +12,12 @@ from edgefish.monitor.pages import render
 from edgefish.monitor.prevalence import ASSUMED_STOCK
 from edgefish.monitor.report.periods import Period
 from edgefish.monitor.report.summary import Summary
+from edgefish.monitor.review import ANSWERS
 
 MOST_DAYS_CHARTED = 62
 
 
-def render_report(summary: Summary, by: str = "auto", *, served: bool = False) -> str:
+def render_report(summary: Summary, by: str = "auto", *, served: bool = False, live: bool = False) -> str:
     settings = summary.settings
     edges = [f"{100 * edge:g}" for edge in settings.area_bands]
     return render(
@@ -31,7 +32,9 @@ def render_report(summary: Summary, by: str = "auto", *, served: bool = False) -
         ticks=ticks,
         assumed_stock=ASSUMED_STOCK,
         version=__version__,
+        answers=ANSWERS,
         served=served,
+        live=live,
     )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from edgefish.core.model_file import uses_starter
 from edgefish.monitor.calendar import day_of, monday_of, span_of, with_gaps_filled
-from edgefish.monitor.history import History, Source
+from edgefish.monitor.history import History, Source, by_number
 from edgefish.monitor.pictures import read_picture
 from edgefish.monitor.report.cameras import CameraTime, mark_replaced
 from edgefish.monitor.report.periods import SIZE, Period, read_passages
@@ -32,6 +32,7 @@ class Case(NamedTuple):
     lesion_count: int | None
     confidence: float | None
     camera: str
+    answer: str | None  # a reviewer's
     plain: bytes
     outlined: bytes
 
@@ -118,7 +119,7 @@ def summarise(history: History, since: date | None = None, until: date | None = 
             camera.add_silence(days, end, zone)
         _fill_periods(tank, days, settings, [one for one in reviews if span[0] <= one.start < span[1]])
         tank.worst = _worst_cases(tank, settings)
-    listed = [tanks[key] for key in sorted(tanks) if tanks[key].weeks]
+    listed = sorted((one for one in tanks.values() if one.weeks), key=lambda one: (by_number(one.name), one.per_fish))
     return Summary(settings, days, listed, list(models.values()), bool(recorded))
 
 
@@ -169,18 +170,22 @@ def _mark_model_changes(periods: list[Period]) -> None:
 
 def _worst_cases(tank: Tank, settings: ReportSettings) -> list[Case]:
     """Of the latest week with lesions."""
-    week = next((week.start for week in reversed(tank.weeks_so_far) if week.lesions), None)
-    query = f"""SELECT {SIZE}, start, disease, lesion_count, confidence, id FROM passages JOIN pictures ON passage = id
+    week = next((week for week in reversed(tank.weeks_so_far) if week.lesions), None)
+    if week is None:
+        return []
+    answers = {review.lot: review.answer for review in week.reviews}
+    query = f"""SELECT {SIZE}, start, disease, lesion_count, confidence, lot, id
+        FROM passages JOIN pictures ON passage = id
         WHERE source = ? AND start >= ? AND start < ? AND verdict = 'lesion' ORDER BY 1 DESC LIMIT {WORST_CASES}"""
     found = [
         (row, source)
         for day, sources in tank.sources.items()
-        if monday_of(day) == week
+        if monday_of(day) == week.start
         for source in sources
         for row in source.store.execute(query, source.within(span_of(day, 1, settings.zone)))
     ]
     return [
-        Case._make((*row[:-1], source.camera, *pictures))
+        Case._make((*row[:-2], source.camera, answers.get(row[-2]), *pictures))
         for row, source in sorted(found, key=lambda item: -item[0][0])[:WORST_CASES]
         if (pictures := read_picture(source.store, row[-1]))
     ]

@@ -1,4 +1,5 @@
 // Pictures are fetched one at a time, so a slow phone sees fewer frames, never older ones.
+const WITHOUT_PICTURES = ["starting", "offline", "finished", "no connection"];
 const cards = new Map();
 const pause = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
 const number = (value) => value.toLocaleString("en");
@@ -6,9 +7,9 @@ const ask = (url) => fetch(url, { signal: AbortSignal.timeout(8000) });
 
 async function watch(name, card) {
   const image = card.querySelector("img");
-  for (let after = ""; ; await pause(80)) {
+  for (let after = ""; card.isConnected; await pause(80)) {
     const box = card.getBoundingClientRect();
-    if (document.hidden || box.bottom < 0 || box.top > innerHeight || !card.querySelector(".ok")) continue;
+    if (document.hidden || box.bottom < 0 || box.top > innerHeight || card.matches(".stale")) continue;
     try {
       const reply = await ask(`/frame?${new URLSearchParams({ camera: name, after })}`);
       if (reply.status !== 200) continue;
@@ -33,11 +34,19 @@ function cardOf(name) {
   return cards.get(name);
 }
 
+function removeCardsExcept(cameras) {
+  for (const [name, card] of cards) {
+    if (cameras.some((camera) => camera.camera === name)) continue;
+    card.remove();
+    cards.delete(name);
+  }
+}
+
 function showState(card, state, detail) {
   const tag = card.querySelector(".tag");
   tag.textContent = state;
   tag.classList.toggle("ok", state === "ok");
-  card.classList.toggle("stale", state !== "ok");
+  card.classList.toggle("stale", WITHOUT_PICTURES.includes(state));
   const quiet = ["ok", "starting", "finished"].includes(state);
   card.querySelector("[data-why]").textContent = quiet ? "" : `Not seen: ${detail || state}`;
 }
@@ -63,11 +72,17 @@ async function keepCurrent() {
       if (reply.status === 401) location.reload();
       const status = await reply.json();
       status.cameras.forEach(showCamera);
+      removeCardsExcept(status.cameras);
       problems.textContent = status.problems.join(" ");
-      document.getElementById("synthetic").hidden = !status.cameras.some((camera) => camera.synthetic_model);
+      for (const kind of ["synthetic_model", "starter_model"]) {
+        document.getElementById(kind).hidden = !status.cameras.some((camera) => camera[kind]);
+      }
     } catch {
       problems.textContent = "The device does not answer.";
-      cards.forEach((card) => showState(card, "no connection"));
+      for (const card of cards.values()) {
+        showState(card, "no connection");
+        card.querySelector("[data-frames]").textContent = "";
+      }
     }
     problems.hidden = !problems.textContent;
   }

@@ -74,13 +74,16 @@ class Guard(BaseHTTPMiddleware):
         if scheme.lower() == "bearer" and _same(bearer, self._token):
             return None
         signing_in = request.url.path == "/login" and not reads
-        if signing_in and _same((await read_form(request)).get("token", "").strip(), self._token):
-            response = RedirectResponse("/", 303)
+        form = await read_form(request) if signing_in else {}
+        wanted = form.get("wanted", f"{request.url.path}?{request.url.query}")
+        wanted = wanted if wanted.startswith(("/report?", "/review?")) else "/"
+        if signing_in and _same(form.get("token", "").strip(), self._token):
+            response = RedirectResponse(wanted.removesuffix("?"), 303)
             response.set_cookie(self._cookie, self._session, COOKIE_SECONDS, httponly=True, samesite="lax")
             return response
         if not signing_in and _same(request.cookies.get(self._cookie, ""), self._session):
             return None
-        return HTMLResponse(render("login.html", wrong=signing_in), 401, {"WWW-Authenticate": "Bearer"})
+        return HTMLResponse(render("login.html", wrong=signing_in, wanted=wanted), 401, {"WWW-Authenticate": "Bearer"})
 
 
 def _same(given: str, secret: str) -> bool:

@@ -40,24 +40,23 @@ def live_routes(view: LiveView) -> list[Route]:
         now = status.as_json()
         return JSONResponse(now, 503 if now["status"] == "failing" else 200)
 
-    script = files("edgefish.monitor").joinpath("templates/live.js").read_bytes()
     return [
-        Route("/", lambda request: HTMLResponse(render("live.html", device=status.device))),
-        Route("/live.js", lambda request: Response(script, media_type="text/javascript")),
+        Route("/", lambda request: HTMLResponse(render("live.html", device=status.device, live=True))),
+        _script("live.js"),
         Route("/frame", frame),
         Route("/healthz", health),
         Route("/metrics", lambda request: Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)),
     ]
 
 
-def history_routes(folder: Path) -> list[Route]:
+def history_routes(folder: Path, live: bool) -> list[Route]:
     one_report = threading.Lock()
 
     def report(request: Request) -> Response:
         """In a process of its own, which takes neither the interpreter nor memory from the camera loop."""
         with one_report, tempfile.TemporaryDirectory() as scratch:
             page = Path(scratch, "report.html")
-            command = [sys.executable, "-m", "edgefish.monitor.report", str(folder), str(page)]
+            command = [sys.executable, "-m", "edgefish.monitor.report", str(folder), str(page), *["--live"] * live]
             done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
             if done.returncode:
                 raise HTTPException(500, f"The report failed. {done.stderr[-500:]}")
@@ -71,17 +70,31 @@ def history_routes(folder: Path) -> list[Route]:
             chosen = (one for one in samples if (one.tank, str(one.week)) == (asked.get("tank"), asked.get("week")))
             sample = next(chosen, None)
             question = sample and next_question(history, sample, again)
-        return HTMLResponse(render("review.html", samples=samples, sample=sample, question=question))
+        values = {"samples": samples, "sample": sample, "question": question, "asked": asked}
+        return HTMLResponse(render("review.html", **values, answers=ANSWERS, live=live))
 
     async def answer(request: Request) -> Response:
         form = await read_form(request)
         if form.get("answer") not in ANSWERS:
             raise HTTPException(400, f"The answer must be one of {', '.join(ANSWERS)}.")
-        if not await run_in_threadpool(save_answer, folder, _lot(form.get("lot", "")), form["answer"]):
+        lot = _lot(form.get("lot", ""))
+        if not await run_in_threadpool(save_answer, folder, lot, form["answer"], change="change" in form):
             raise HTTPException(404, "That passage is no longer in the store.")
-        return RedirectResponse(f"/review?{urlencode({key: form.get(key, '') for key in ('tank', 'week')})}", 303)
+        following = {key: form.get(key, "") for key in ("tank", "week", "lot", "answer")}
+        return RedirectResponse(f"/review?{urlencode(following)}", 303)
 
-    return [Route("/report", report), Route("/review", review), Route("/review", answer, methods=["POST"])]
+    return [
+        Route("/report", report),
+        Route("/review", review),
+        Route("/review", answer, methods=["POST"]),
+        _script("review.js"),
+        Route("/login", lambda request: RedirectResponse("/")),  # for whoever is signed in already
+    ]
+
+
+def _script(name: str) -> Route:
+    script = files("edgefish.monitor").joinpath(f"templates/{name}").read_bytes()
+    return Route(f"/{name}", lambda request: Response(script, media_type="text/javascript"))
 
 
 def _lot(text: str) -> int:

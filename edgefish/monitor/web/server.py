@@ -39,7 +39,7 @@ class Server:
         self.url = f"http://{name}:{port}/"
         home = live_routes(view) if view else [Route("/", lambda request: RedirectResponse("/review"))]
         app = Starlette(
-            routes=[*home, *history_routes(folder.resolve())],
+            routes=[*home, *history_routes(folder.resolve(), live=view is not None)],
             middleware=[Middleware(Guard, token=token or None, cookie=f"edgefish-{port}")],
             exception_handlers={EdgefishError: lambda request, error: PlainTextResponse(str(error), 503)},
         )
