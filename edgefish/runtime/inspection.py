@@ -21,6 +21,7 @@ from edgefish.runtime.verdict import NO_DISEASE, Finding, judge, not_assessable
 from edgefish.runtime.views import View, trusted
 
 RULED_OUT = -12.0  # a logit
+ONE_FISH = 0.75  # the least share of a view's body that is in one piece
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Inspector:
             return case.unassessed("the model's output was not finite")
         findings = [finding for finding in found if finding]
         if len(findings) < case.least_views:
-            return case.unassessed("no fish on a closer look")
+            return case.unassessed("no single fish on a closer look")
         return judge(case.camera, case.start, case.end, findings)
 
     def _examine(self, view: View, fit: Fit, maps: np.ndarray, disease: np.ndarray) -> Finding | None:
@@ -105,7 +106,14 @@ class Inspector:
         if measurement.body_area is None:
             share = min(1.0, measurement.lesion_area / expected_area)
             measurement = replace(measurement, body_area=expected_area, share_of_body=share)
-        elif measurement.body_area < 0.3 * expected_area:
+        elif measurement.body_area < 0.3 * expected_area or _in_pieces(on_picture, self._spec):
             return None
         flagged = (measurement.share_of_body or 0) > self._thresholds.min_lesion_share
         return Finding(view.crop, shown, measurement, flagged, view.clear, view.quality, view.owner)
+
+
+def _in_pieces(maps: np.ndarray, spec: ModelSpec) -> bool:
+    """Small fish that run together in a frame come apart in a crop, and must not be judged as one large fish."""
+    body = (maps[BODY] > 0) | (maps[LESION] > spec.lesion_logit)
+    areas = cv2.connectedComponentsWithStats(body.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+    return bool(areas.max(initial=0) < ONE_FISH * areas.sum())

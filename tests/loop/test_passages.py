@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from edgefish.core.backend import BODY, BORDER
 from edgefish.core.errors import InputError
 from edgefish.core.frames import Still
 from edgefish.core.geometry import Size
@@ -148,6 +149,19 @@ def test_a_model_that_knows_no_disease_calls_no_fish_healthy(clip):
 def test_a_blank_picture_is_not_seen(clip):
     records = watch(clip([np.full_like(paint(), 128)] * 20), model=stand_in(body=None))
     assert records.summary.not_seen == {"blurred": 20} and not records.passages()
+
+
+def test_fish_that_only_the_closer_look_tells_apart_are_not_judged_as_one(clip):
+    class Joining(ByColour):
+        def infer(self, pictures):
+            scores = super().infer(pictures)
+            for maps in scores.maps:
+                maps[BODY], maps[BORDER] = cv2.dilate(maps[BODY], np.ones((7, 7), np.uint8)), -9
+            return scores
+
+    pair = [paint(Painted(x, 0.39), Painted(x, 0.61, spot=ULCER)) for x in np.linspace(-0.15, 1.15, 30)]
+    (passage,) = watch(clip(pair), model=stand_in(Joining()), inspector=stand_in()).passages()
+    assert (passage.verdict, passage.reason) == ("not_assessable", "no single fish on a closer look")
 
 
 def test_an_inspector_with_no_body_class_judges_the_crops(clip):
