@@ -22,8 +22,8 @@ class Model:
     open_backend: Callable[[Shape, int | None], Backend]
     name: str = ""
     fingerprint: str = ""  # changes whenever the weights do
-    accuracy: dict[str, Any] = field(default_factory=dict)  # on validation pictures, with the keys of `eval`
-    splits: dict[str, str] = field(default_factory=dict)  # picture key -> split, for the data it was trained with
+    accuracy: dict[str, Any] = field(default_factory=dict, repr=False)  # on validation, with the keys of `eval`
+    splits: dict[str, str] = field(default_factory=dict, repr=False)  # picture key -> split, for its training data
     resplit: bool = False  # training pooled the data's own splits and dealt them again
     _backends: dict[Shape, Backend] = field(default_factory=dict, init=False, repr=False)
     _lock: Any = field(default_factory=threading.Lock, init=False, repr=False)  # threads may share `predict`

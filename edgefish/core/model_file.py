@@ -111,7 +111,7 @@ class ModelFile:
         if not path.is_file():
             raise InputError(f"{path}: no such model. Give a .edgefish file, a run folder or `starter`.")
         try:
-            self._archive = zipfile.ZipFile(path)
+            self._archive, self._opened_by = zipfile.ZipFile(path.absolute()), os.getpid()
             if sum(member.file_size for member in self._archive.infolist()) > MAX_BYTES:
                 raise ValueError(f"it unpacks to over {MAX_BYTES >> 30} GiB")
             document = json.loads(self.read(MANIFEST))
@@ -125,7 +125,10 @@ class ModelFile:
         self.manifest = validated(Manifest, document, path)
 
     def read(self, name: str) -> bytes:
-        return self._archive.read(name)
+        if os.getpid() == self._opened_by:
+            return self._archive.read(name)
+        with zipfile.ZipFile(str(self._archive.filename)) as own:  # forked processes share their place in an open file
+            return own.read(self._archive.getinfo(name))
 
     def _checksum(self, name: str) -> str:
         with self._archive.open(name) as member:

@@ -17,14 +17,14 @@ from edgefish.core.model_file import (
 )
 from edgefish.core.spec import ModelSpec
 from edgefish.core.version import __version__
-from edgefish.data.cache import kept_in
+from edgefish.data.cache import ZOOM, kept_in
 from edgefish.export.conditioning import Multipliers, apply_multipliers, balancing_multipliers
 from edgefish.export.config import BUILT_AHEAD, ExportConfig
 from edgefish.export.costs import components, flops_by_node
 from edgefish.export.packing import WeightStore
-from edgefish.export.shape import Note, ShapeExport
+from edgefish.export.shape import GateFailure, Note, ShapeExport
 from edgefish.export.shortcuts import scale_shortcuts_apart
-from edgefish.export.threshold import threshold_for
+from edgefish.export.threshold import thresholds_for
 from edgefish.runtime.backends.engines import build_engine, import_library, library_id
 from edgefish.runtime.backends.graph import OnnxGraph
 from edgefish.train.backend import torch_model
@@ -34,6 +34,8 @@ from edgefish.train.run_folder import RunFolder, RunRecord, weights_bytes
 # Local paths, and what makes no sense without them.
 PRIVATE_SETTINGS = {"init", "healthy", "weights", "teacher", "unlabelled", "flops", "qat", "hold_statistics"}
 
+Contents = tuple[Manifest, dict[str, bytes]]
+
 
 def export(run: RunFolder, out: Path, config: ExportConfig, note: Note = lambda message: None) -> Manifest:
     if config.fp16 and config.target == "cpu":
@@ -41,14 +43,29 @@ def export(run: RunFolder, out: Path, config: ExportConfig, note: Note = lambda 
     if config.target in BUILT_AHEAD:
         with needs_extra("rtx", f"Building an engine for {config.target}"):
             import_library("tensorrt_rtx")
-    record, (network, fingerprint) = run.record(), run.network()
-    spec, store = _exported_spec(record, config), WeightStore()
-    if config.false_alarms:
-        model = torch_model(network, spec)
-        model.require("segment")
-        threshold = threshold_for(model, kept_in(run.pictures("validation")), config.false_alarms)
-        note(f"A lesion threshold of {threshold} keeps false alarms within {config.false_alarms:.1%} on validation.")
-        spec = spec.model_copy(update={"lesion_threshold": threshold})
+    spec = _exported_spec(run.record(), config, note)
+    manifest, members = (_within_false_alarms if config.false_alarms else _contents)(run, spec, config, note)
+    write_model_file(out, manifest, members)
+    return manifest
+
+
+def _within_false_alarms(run: RunFolder, spec: ModelSpec, config: ExportConfig, note: Note) -> Contents:
+    """The threshold is chosen in float, and rounding may flag one healthy picture more."""
+    rate = config.false_alarms
+    assert rate
+    for threshold in thresholds_for(torch_model(run.network()[0], spec), kept_in(run.pictures("validation")), rate):
+        manifest, members = _contents(run, spec.model_copy(update={"lesion_threshold": threshold}), config, note)
+        worst = max(graph.accuracy["false_alarm_rate"] or 0 for graph in manifest.graphs if graph.shape == "photo")
+        # The gate also has crops of frames, so its rate in float may differ from the one that was chosen on.
+        if worst <= max(rate, manifest.float_accuracy["photo"]["false_alarm_rate"] or 0):
+            note(f"A lesion threshold of {threshold} keeps false alarms within {rate:.1%} on validation.")
+            return manifest, members
+        note(f"At a lesion threshold of {threshold}, rounding raises false alarms to {worst:.1%}.")
+    raise GateFailure(f"No threshold keeps every graph within {rate:.1%} of false alarms. State a higher rate.")
+
+
+def _contents(run: RunFolder, spec: ModelSpec, config: ExportConfig, note: Note) -> Contents:
+    record, (network, fingerprint), store = run.record(), run.network(), WeightStore()
     members: dict[str, bytes] = {INIT_WEIGHTS: _half_weights(network)}
     graphs, flops, float_accuracy = [], {}, {}
     balance: Multipliers = {}
@@ -87,8 +104,7 @@ def export(run: RunFolder, out: Path, config: ExportConfig, note: Note = lambda 
             | {"size": record.spec.photo_size},
         },
     )
-    write_model_file(out, manifest, members | {name: bytes(content) for name, content in store.files.items()})
-    return manifest
+    return manifest, members | {name: bytes(content) for name, content in store.files.items()}
 
 
 def _engine(graph: Graph, onnx_graph: OnnxGraph, capability: tuple[int, int]) -> tuple[Engine, bytes]:
@@ -97,7 +113,7 @@ def _engine(graph: Graph, onnx_graph: OnnxGraph, capability: tuple[int, int]) ->
     return engine, build_engine(trt, onnx_graph, capability)
 
 
-def _exported_spec(record: RunRecord, config: ExportConfig) -> ModelSpec:
+def _exported_spec(record: RunRecord, config: ExportConfig, note: Note) -> ModelSpec:
     """For a model with one shape, --size sets that shape."""
     spec, one_shape = record.spec, record.config.frame_size is None
     photo = config.photo_size or (config.size if one_shape else None) or spec.photo_size
@@ -108,11 +124,17 @@ def _exported_spec(record: RunRecord, config: ExportConfig) -> ModelSpec:
         "frame_size": check_size(config.size or (photo if one_shape else spec.frame_size), record.config),
         "lesion_threshold": config.lesion_threshold or spec.lesion_threshold,
     }
+    for key in ("false_alarms", "lesion_threshold", "naming_confidence"):
+        if getattr(config, key) and not (spec.task == "segment" and spec.classes.diseases):
+            raise InputError(f"This model outlines no lesions, so {key} does not apply. Leave it out.")
     if config.naming_confidence and not spec.disease_per_lesion:
         raise InputError("naming_confidence is for the compact segmenters. Remove it from the recipe.")
     if config.naming_confidence and UNCERTAIN in spec.classes.diseases:
         raise InputError(f"The run has a class '{UNCERTAIN}' of its own. Remove naming_confidence from the recipe.")
-    return spec.model_copy(update=changes).naming_above(config.naming_confidence)
+    exported = spec.model_copy(update=changes).naming_above(config.naming_confidence)
+    if any(max(exported.size(shape)) > ZOOM[shape] * max(spec.size(shape)) for shape in exported.shapes):
+        note("The run kept its pictures at less than this size, so check the file's scores with `edgefish eval`.")
+    return exported
 
 
 def _half_weights(network: Network) -> bytes:

@@ -12,8 +12,8 @@ from edgefish.data.cache import Kept
 THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 
 
-def threshold_for(model: Model, pictures: Sequence[Kept], false_alarms: float) -> float:
-    """Of those that keep to the rate, the one with the best sum of lesion IoU and sensitivity."""
+def thresholds_for(model: Model, pictures: Sequence[Kept], false_alarms: float) -> list[float]:
+    """Of those that keep to the rate, the one with the best sum of lesion IoU and sensitivity, then all higher ones."""
     classes, counts = model.spec.classes, {threshold: list[Counts]() for threshold in THRESHOLDS}
     for kept in pictures:
         prediction, truth = model.predict(kept.read_photo(kept.size)), kept.read_labels(kept.size).mask
@@ -28,7 +28,8 @@ def threshold_for(model: Model, pictures: Sequence[Kept], false_alarms: float) -
             f"ones, and the run has {healthy} healthy. Train with more --healthy photos, or state a higher rate."
         )
     if quiet := [threshold for threshold in THRESHOLDS if scores[threshold]["false_alarm_rate"] <= false_alarms]:
-        return max(quiet, key=lambda threshold: scores[threshold]["lesion_iou"] + scores[threshold]["sensitivity"])
+        best = max(quiet, key=lambda threshold: scores[threshold]["lesion_iou"] + scores[threshold]["sensitivity"])
+        return quiet[quiet.index(best) :]
     raise InputError(
         f"Even at a threshold of {THRESHOLDS[-1]}, {scores[THRESHOLDS[-1]]['false_alarm_rate']:.1%} of the healthy "
         "validation pictures are flagged. Train with more --healthy photos, or state a higher rate."

@@ -1,6 +1,7 @@
 """The camera loop. The caller's thread puts results in order, follows the fish and writes every record."""
 
 import ctypes
+import hashlib
 import logging
 import math
 import queue
@@ -159,6 +160,9 @@ class Loop:
 
     def _opened(self, source: Source) -> SourceOpened:
         models = [self._model] if self._judge is self._model else [self._model, self._judge]
+        # The same weights at another size or threshold flag other fish, so they count as another model.
+        specs = [self._settings.thresholds.applied_to(model.spec) for model in models]
+        identity = [model.fingerprint for model in models] + [s.model_dump_json(exclude_defaults=True) for s in specs]
         return SourceOpened(
             camera=source.camera.name,
             tank=source.camera.tank,
@@ -166,8 +170,8 @@ class Loop:
             time=source.start,
             recording=source.recording,
             model_name=" + ".join(model.name for model in models),
-            model_fingerprint="+".join(model.fingerprint for model in models),
-            model_accuracy=self._judge.accuracy,
+            model_fingerprint=hashlib.sha256("+".join(identity).encode()).hexdigest()[:16],
+            model_accuracy=self._judge.accuracy if specs[-1] == self._judge.spec else {},
             synthetic_model=any(model.spec.synthetic for model in models),
             per_fish=bool(self._model.spec.classes.body),
             region=source.camera.region,

@@ -29,6 +29,7 @@ def test_a_classifier_trains_scores_exports_and_predicts(variant, epochs, folder
     assert scores["accuracy"] > 0.8 and scores["images"] == 6 and list(scores["per_class"]) == list(COLOURS)
     assert all(path.exists() for path in (tmp_path / "roc.png", run / "curves.png", run / "samples.jpg"))
 
+    assert "outlines no lesions" in refusal("export", run, "--false-alarms", 0.1, "--out", model)
     succeeds("export", run, "--int8", "--out", model)
     rows = succeeds("predict", model, folders / "Red disease", "--out", tmp_path / "out")["predictions"]
     assert np.mean([row["class"] == "Red disease" for row in rows]) > 0.8

@@ -50,6 +50,18 @@ def test_the_file_predicts_as_its_run_does(tank_model, tank_run, tank_photos):
     assert trained.lesions and np.mean(exported.mask == trained.mask) > 0.98
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_forked_processes_read_one_open_file_at_once():
+    script = """
+import hashlib, multiprocessing
+from edgefish.core.model_file import ModelFile, model_path
+file = ModelFile(model_path("starter"))
+def whole(name):
+    return hashlib.sha256(file.read(name)).hexdigest() == file.checksums[name]
+assert all(multiprocessing.get_context("fork").Pool(4).map(whole, [*file.checksums] * 20, 1))"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_loading_and_measuring_a_file_imports_no_torch(tank_model):
     script = f"""
 import sys, numpy, edgefish

@@ -178,3 +178,17 @@ def test_a_disease_with_small_lesions_gets_its_share_of_the_references():
     expected = [np.repeat(np.uint8([disease, 1, 0]), [cells, 500, 1100 - cells]) for disease, cells in lesions]
     shown = [lesions[index][0] for index in telling_pictures(expected)]
     assert len(shown) == 8 and min(map(shown.count, (2, 3, 4))) >= 2
+
+
+def test_a_threshold_at_which_a_graph_raises_too_many_false_alarms_gives_way(tank_run, tmp_path, monkeypatch):
+    proven_graph = ShapeExport.proven_graph
+
+    def noisy_at_first(self, *kind):
+        graph, model = proven_graph(self, *kind)
+        graph.accuracy["false_alarm_rate"] = 2.0 * (self.gate.spec.lesion_threshold == 0.5)
+        return graph, model
+
+    monkeypatch.setattr(ShapeExport, "proven_graph", noisy_at_first)
+    monkeypatch.setattr("edgefish.export.exporter.thresholds_for", lambda *_: [0.5, 0.7, 0.9])
+    edgefish("export", tank_run, "--size", 160, "--false-alarms", 0.1, "--out", tmp_path / "m.edgefish")
+    assert ModelFile(tmp_path / "m.edgefish").manifest.spec.lesion_threshold == 0.7

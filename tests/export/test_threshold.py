@@ -10,7 +10,7 @@ from edgefish.core.geometry import Size
 from edgefish.core.model import Model
 from edgefish.core.spec import ModelSpec
 from edgefish.data.sample import Labels
-from edgefish.export.threshold import threshold_for
+from edgefish.export.threshold import thresholds_for
 
 SIZE = Size(64, 64)
 SPEC = ModelSpec(variant="edge", classes=ClassScheme(body=None, diseases=("ulcer",)), photo_size=SIZE, frame_size=SIZE)
@@ -31,8 +31,8 @@ def test_the_threshold_rises_only_as_far_as_the_stated_rate_needs():
     model = Model(SPEC, lambda shape, threads: SimpleNamespace(infer=brightness_as_chance))
     healthy = [picture(percent, False) for percent in (*[5] * 8, 35, 75)]
     pictures = healthy + [picture(percent, True) for percent in (45, 45, 65, 85)]
-    assert [threshold_for(model, pictures, rate) for rate in (0.1, 0.05)] == [0.4, 0.8]
+    assert [thresholds_for(model, pictures, rate)[0] for rate in (0.1, 0.05)] == [0.4, 0.8]
     with pytest.raises(InputError, match="takes 50 healthy"):
-        threshold_for(model, pictures, 0.01)
+        thresholds_for(model, pictures, 0.01)
     with pytest.raises(InputError, match="Even at"):
-        threshold_for(model, [*pictures, picture(99, False)], 0.05)
+        thresholds_for(model, [*pictures, picture(99, False)], 0.05)

@@ -146,6 +146,15 @@ def test_a_model_that_knows_no_disease_calls_no_fish_healthy(clip):
     assert set(verdicts(watch(path, model=stand_in(body=None, diseases=())))) == {"not_assessable"}
 
 
+def test_another_threshold_is_another_model_whose_accuracy_is_unknown(clip):
+    video, model = clip(crossing(3)), replace(stand_in(), accuracy={"sensitivity": 0.9})
+    own, same, other = (
+        watch(video, model=model, thresholds={"lesion": lesion}).of(SourceOpened)[0] for lesion in (None, 0.5, 0.9)
+    )
+    assert own.model_fingerprint == same.model_fingerprint != other.model_fingerprint
+    assert (same.model_accuracy, other.model_accuracy) == (model.accuracy, {})
+
+
 def test_a_blank_picture_is_not_seen(clip):
     records = watch(clip([np.full_like(paint(), 128)] * 20), model=stand_in(body=None))
     assert records.summary.not_seen == {"blurred": 20} and not records.passages()
