@@ -11,10 +11,12 @@ def launch() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     status: list[int] = []
     atexit.register(_skip_teardown, status)  # registered first, it runs after every library's own clean-up
-    from edgefish.cli.main import main
-
     try:
+        from edgefish.cli.main import main
+
         main()
+    except KeyboardInterrupt:  # before Typer is there to catch it
+        sys.exit(130)
     except SystemExit as stop:
         status += [stop.code] if isinstance(stop.code, int) else []
         raise

@@ -40,6 +40,7 @@ def check(
     from edgefish.data.class_folders import load_class_folders
     from edgefish.data.contact_sheet import write_contact_sheet
     from edgefish.data.dataset import OnlyClassFolders, survey
+    from edgefish.data.scheme import is_fish
 
     if sheet and sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise InputError(f"{sheet} is no name for a picture. End --sheet with .jpg or .png.")
@@ -52,6 +53,7 @@ def check(
         try:
             found = survey(data, _body(body_class), healthy or (), progress=advance)
             report, samples, classes = audit_outlines(found, advance), found.samples, found.classes
+            options += ["--init", "starter"] * (not body_class and is_fish(classes.body or "fish"))
         except OnlyClassFolders:
             if options:
                 raise
@@ -113,14 +115,22 @@ def join(
 
 @app.command()
 def frames(
-    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO", help="Video files.")],
+    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO", help="Video files, or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Frames are added to it; nothing there is replaced.")],
     count: Annotated[int, typer.Option(min=1, help="At most this many from each video.")] = 30,
     as_json: JsonFlag = False,
 ) -> None:
     """Save the most varied sharp frames of each video, for labelling."""
+    from edgefish.core.media import VIDEO_SUFFIXES
+    from edgefish.core.photos import find_files
     from edgefish.data.video_frames import sample_frames
 
+    def videos_in(folder: Path) -> list[Path]:
+        if found := [file for file in find_files(folder) if file.suffix.lower() in VIDEO_SUFFIXES]:
+            return found
+        raise InputError(f"{folder} holds no videos. Check the path.")
+
+    videos = [video for path in videos for video in (videos_in(path) if path.is_dir() else [path])]
     written, refused = list[Path](), Refusals()
     for video in videos:
         with progress(f"Sampling {video.name}") as advance:

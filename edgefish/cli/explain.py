@@ -19,14 +19,15 @@ def explain(
     """Draw activation and confidence maps for photos."""
     from edgefish.core.geometry import resize
     from edgefish.core.photos import photo_size, read_photo
-    from edgefish.data.predictions import named_photos
+    from edgefish.data.prediction_table import distinct_names
+    from edgefish.data.predictions import given_photos
 
     with importing_torch("explain"):
         from edgefish.train.activations import explanation
         from edgefish.train.plots import draw_panels
         from edgefish.train.run_folder import RunFolder
 
-    photos, spec = named_photos(paths, out), RunFolder(run).record().spec
+    photos, spec = distinct_names(given_photos(paths, out), {}, ()), RunFolder(run).record().spec
     if spec.task != "segment":
         raise InputError(f"{run} is a classifier, and explain draws a segmenter's maps.")
     network, written, refused = RunFolder(run).network()[0], [], Refusals()

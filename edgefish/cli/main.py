@@ -2,6 +2,7 @@
 
 import errno
 import sys
+from typing import Annotated
 
 import typer
 
@@ -20,6 +21,7 @@ from edgefish.cli.run import run
 from edgefish.cli.train import train
 from edgefish.cli.windows import expanded
 from edgefish.core.errors import EdgefishError, InputError
+from edgefish.core.version import __version__
 
 BAD_PATH = {errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EROFS, errno.ENAMETOOLONG}
 INVALID_NAME = 123  # on Windows
@@ -30,11 +32,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"edgefish {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _root() -> None: ...
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None: ...
 
 
 app.command()(demo)

@@ -54,6 +54,15 @@ class Refusals(list[str]):
             raise InputError(f"{len(self)} of {total} {things} could not be read. They are named above.")
 
 
+def check_model_is_first(model: str) -> None:
+    from edgefish.core.media import VIDEO_SUFFIXES
+    from edgefish.core.photos import PHOTO_SUFFIXES
+
+    camera = "://" in model or model.startswith("gst:")  # never repeat it: it may hold a password
+    if camera or (Path(model).suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES and not Path(model).is_dir()):
+        raise InputError(f"The first argument is {'a camera' if camera else model}. Put the model first.")
+
+
 def check_plot_name(plot: Path) -> None:
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{plot} is no name for a plot. End --plot with .png, .svg or .pdf.")

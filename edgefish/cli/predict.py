@@ -13,6 +13,7 @@ from edgefish.cli.output import (
     OverwriteFlag,
     PhotosArgument,
     Refusals,
+    check_model_is_first,
     command,
     finish,
     progress,
@@ -34,17 +35,18 @@ def predict(
     """Find and measure the lesions in photos."""
     import edgefish
     from edgefish.core.outputs import PREDICTIONS_TABLE
-    from edgefish.data.predictions import Extras, check_nothing_is_lost, named_photos, predict_photos
+    from edgefish.data.prediction_table import PredictionTable
+    from edgefish.data.predictions import NO_FISH, Extras, given_photos, predict_photos
     from edgefish.data.source import counted
 
-    photos = named_photos(paths, out)
-    if not overwrite:
-        check_nothing_is_lost(photos, out)
+    check_model_is_first(model)
+    given, table = given_photos(paths, out), PredictionTable(out, overwrite)
+    photos = table.name_outputs(given)
     loaded = edgefish.load(model, backend)
     if (labelme or overlays or confidence) and loaded.spec.task != "segment":
         raise InputError(f"{model} is a classifier, and has no masks. Drop --labelme, --overlays and --confidence.")
     with progress("Photos") as advance:
-        outcome = predict_photos(loaded, photos, out, Extras(labelme, overlays, confidence), advance)
+        outcome = predict_photos(loaded, photos, table, Extras(labelme, overlays, confidence), advance)
     refused = Refusals()
     for message in outcome.refused:
         refused.add(message)
@@ -52,22 +54,27 @@ def predict(
         used, segments = loaded.backend_in_use(), loaded.spec.task == "segment"
         judges = segments and loaded.spec.classes.diseases
         flagged = sum(bool(row["flagged"]) for row in outcome.rows) if judges else None
-        unclear = sum(row["picture"] != "ok" and not row.get("flagged") for row in outcome.rows)
+        unclear = sum(row["picture"] not in ("ok", NO_FISH) and not row.get("flagged") for row in outcome.rows)
+        empty = sum(row["picture"] == NO_FISH for row in outcome.rows)
+        numbered = sum(name != photo.stem for name, photo in photos.items()) * segments
         folders = {"masks": segments, "overlays": overlays, "confidence": confidence, "labelme": labelme}
         written = [*(out / name for name, wanted in folders.items() if wanted), out / PREDICTIONS_TABLE]
         counts = [counted(len(outcome.rows), "photo"), *[f"{flagged} with lesions"] * bool(judges)]
         classes = Counter(row["class"] for row in outcome.rows if row.get("class"))
         counts += [f"{count} {name}" for name, count in classes.most_common()]
         counts += [f"{unclear} too dark or blurred to judge"] * bool(unclear)
+        counts += [f"{empty} with no fish found"] * bool(empty)
         lines = [
             f"{', '.join(counts)} ({used.name}).",
             *filter(None, [loaded.caution]),
+            *[f"{PREDICTIONS_TABLE} names the masks of {counted(numbered, 'photo')} whose name was taken."]
+            * bool(numbered),
             *[f"Left {outcome.kept_labels} existing Labelme files as they were."] * bool(outcome.kept_labels),
             *(f"Wrote {path}" for path in written),
         ]
-        result = {"photos": len(outcome.rows), "flagged": flagged, "unclear": unclear, "refused": outcome.refused}
-        result |= {"written": written, "backend": used.name, "predictions": outcome.rows}
+        totals = {"photos": len(outcome.rows), "flagged": flagged, "unclear": unclear, "no_fish": empty}
+        details = {"refused": outcome.refused, "written": written, "backend": used.name, "predictions": outcome.rows}
         following = ("data", "check", out / "labelme") if labelme else ("run", model, "VIDEO", "--out", "tank")
         lines += ["Correct the pre-labels in Labelme before you train on them."] * labelme
-        finish(result, as_json, lines, command(*following) if segments else None)
+        finish({**totals, **details}, as_json, lines, command(*following) if segments else None)
     refused.fail_if_any(len(photos), "photos")

@@ -77,7 +77,7 @@ def report(
         for tank in tanks
         for week in [tank["latest"]]
     ]
-    header = "Tank", "Week of", "With lesions", "95% interval", "Count", "After review"
+    header = "Tank", "Latest week", "With lesions", "95% interval", "Count", "After review"
     lines = [table(header, rows) if rows else "Nothing was recorded in these days.", ""]
     lines += [STARTER_CAUTION] * any(tank.starter for tank in summary.tanks)
     reviewable = folders[0].is_dir() and any(tank.per_fish and tank.sources for tank in summary.tanks)

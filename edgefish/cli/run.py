@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgefish.cli.output import BackendOption, JsonFlag, command, finish, note, percent, progress
+from edgefish.cli.output import BackendOption, JsonFlag, check_model_is_first, command, finish, note, percent, progress
 
 if TYPE_CHECKING:
     from edgefish.runtime.loop import Summary
@@ -40,8 +40,7 @@ def run(
     from edgefish.core.errors import EdgefishError, InputError
     from edgefish.runtime.sources import cameras_for, open_sources
 
-    if model and ("://" in model or model.startswith("gst:")):  # never repeat it: it may hold a password
-        raise InputError("The first argument is a camera. Put the model first: edgefish run MODEL SOURCE --out DIR")
+    check_model_is_first(model or "")
     if tank is not None and not (sources and 0 < len(tank.strip()) <= 200):
         raise InputError("--tank takes a name of 1 to 200 characters, for the sources on the command line.")
     given = {"model": model and Path(model), "inspector": inspector, "out": out, "threads": threads}

@@ -21,7 +21,8 @@ from edgefish.core.parallel import Progress
 from edgefish.monitor.claims import claim
 from edgefish.monitor.history import beginning, open_history, recording_starts
 from edgefish.monitor.settings import MonitorSettings
-from edgefish.monitor.sinks import open_monitor
+from edgefish.monitor.sinks import TABLES, open_monitor
+from edgefish.monitor.tables import check_unedited
 from edgefish.runtime.loop import Loop, Summary
 from edgefish.runtime.overlays import OverlayVideos
 from edgefish.runtime.settings import Camera, LoopSettings
@@ -105,6 +106,8 @@ def run_site(
 ) -> Outcome:
     if overlay and not any(isinstance(source, VideoFile) for source in sources):
         raise InputError("--overlay draws on video files. Watch cameras with --serve; for photos use edgefish predict.")
+    for name in TABLES if any(not source.live for source in sources) else ():
+        check_unedited(out / name)
     loop = Loop(model, site, edgefish.load(site.inspector, site.backend) if site.inspector else None)
     _keep_times([source for source in sources if not source.live], out)
     with _on_signals(loop.stop), ExitStack() as parts:

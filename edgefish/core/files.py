@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from edgefish.core.errors import InputError
 
 Settings = TypeVar("Settings", bound=BaseModel)
+SAMPLE = 1 << 17  # bytes
 
 
 @contextmanager
@@ -47,6 +48,20 @@ def sha256_of(file: IO[bytes]) -> str:
     while chunk := file.read(1 << 20):
         digest.update(chunk)
     return digest.hexdigest()
+
+
+def fingerprint(path: Path) -> str:
+    """Of a file's size, start, middle and end: quick for any size, and the same after copying or renaming."""
+    try:
+        size = path.stat().st_size
+        digest = hashlib.sha256(str(size).encode())
+        with path.open("rb") as file:
+            for offset in (0, size // 2, max(0, size - SAMPLE)):
+                file.seek(offset)
+                digest.update(file.read(SAMPLE))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    return digest.hexdigest()[:32]
 
 
 def read_toml(path: Path) -> dict[str, Any]:

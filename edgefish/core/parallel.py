@@ -1,7 +1,7 @@
 """Threads for work that releases the GIL, such as decoding and inference."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -17,7 +17,9 @@ WORKERS = min(8, usable_cores())
 def no_progress(done: int, total: int | None) -> None: ...
 
 
-def in_order(work: Callable[[Item], Result], items: Iterable[Item], workers: int = WORKERS) -> Iterator[Result]:
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int = WORKERS
+) -> Generator[Result, None, None]:
     """Like Executor.map, but only a few results ahead of the caller, so that memory stays bounded."""
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[Result]] = deque()

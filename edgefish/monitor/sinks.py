@@ -21,6 +21,7 @@ from edgefish.monitor.watchdog import notify
 COMMIT_SECONDS = 0.5
 MOST_QUEUED_BYTES = 32_000_000
 RECORD_BYTES = 1000
+TABLES = "frames.csv", "passages.csv"
 
 
 class Monitor:
@@ -104,7 +105,7 @@ class Monitor:
             files = [source for source in history.sources if source.recording]
             # All earlier frames would make each day's clip take longer than the last.
             new = [source for source in files if source.recording in self._recorder.recordings]
-            for name, sources in ("frames.csv", new), ("passages.csv", files):
+            for name, sources in zip(TABLES, (new, files), strict=True):
                 self.written.append(write_table(self._out / name, sources, history.settings.zone))
 
     def _start_server(self, settings: MonitorSettings, parts: ExitStack) -> None:

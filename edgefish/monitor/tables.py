@@ -33,6 +33,14 @@ def write_table(
     return write_rows(path, [*_ORIGIN, *columns], _rows(path.stem, columns, sources, zone, span))
 
 
+def check_unedited(path: Path) -> None:
+    """Before `write_table` replaces a file that the user did not name."""
+    if path.is_file():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            if file.readline(4096).strip() != ",".join([*_ORIGIN, *COLUMNS[path.stem].split()]):
+                raise InputError(f"{path} has columns of your own, and a run writes it anew. Rename or move it.")
+
+
 def write_rows(path: Path, names: Sequence[str], rows: Iterable[Iterable[Any]]) -> Path:
     """Row by row, because a year of passages does not fit in memory."""
     try:

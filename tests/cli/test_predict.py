@@ -1,12 +1,16 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
+from edgefish import load
 from edgefish.core.photos import find_photos
+from edgefish.data.prediction_table import PredictionTable
+from edgefish.data.predictions import Extras, predict_photos
 from edgefish.data.readers.folder import Folder
 from tests.command import edgefish, refusal, succeeds
 
@@ -40,11 +44,42 @@ def test_equal_stems_get_distinct_masks_and_names_stay_text(tank_model, photo, t
     for _ in range(2):  # the first run's masks now lie inside the input folder
         assert succeeds("predict", tank_model, ".", "--out", "out")["photos"] == 5
     assert len({path.name.casefold() for path in (tmp_path / "out/masks").iterdir()}) == 5
-    assert {row["photo"]: row["mask"] for row in table(tmp_path / "out")}["'=1+1.jpg"] == "masks/=1+1.png"
-    assert {row["photo"]: row["mask"] for row in table(tmp_path / "out")}["a-2.jpg"] == "masks/a-2.png"
+    masks = {row["photo"]: row["mask"] for row in table(tmp_path / "out")}
+    assert len(table(tmp_path / "out")) == 5
+    assert [masks[str(tmp_path / f"{stem}.jpg")] for stem in ("=1+1", "a-2")] == ["masks/=1+1.png", "masks/a-2.png"]
 
 
-def test_a_dark_or_blurred_photo_is_not_called_healthy(photo, tmp_path):
+def test_photos_that_share_a_name_keep_their_own_results_over_several_commands(tank_photos, tmp_path, monkeypatch):
+    def predict(folder, source=None):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / folder)
+        if source:
+            shutil.copy(source, "IMG_1.jpg")
+        succeeds("predict", "starter", "IMG_1.jpg", "--out", tmp_path / "out", *["--overlays"] * (folder == "monday"))
+        return [(Path(row["photo"]).parent.name, row["mask"]) for row in table(tmp_path / "out")]
+
+    first, second, third = find_photos(tank_photos)[:3]
+    predict("monday", first)
+    assert predict("tuesday", second) == [("monday", "masks/IMG_1.png"), ("tuesday", "masks/IMG_1-2.png")]
+    (tmp_path / "monday").rename(tmp_path / "moved")
+    assert predict("moved") == [("moved", "masks/IMG_1.png"), ("tuesday", "masks/IMG_1-2.png")]
+    assert (tmp_path / "out/overlays/IMG_1.jpg").exists()
+    assert predict("moved", third) == [("moved", ""), ("tuesday", "masks/IMG_1-2.png"), ("moved", "masks/IMG_1.png")]
+    assert not (tmp_path / "out/overlays/IMG_1.jpg").exists()
+
+
+def test_an_interrupted_prediction_can_be_run_again(few_photos, tmp_path):
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    earlier = PredictionTable(tmp_path, overwrite=False)
+    with pytest.raises(KeyboardInterrupt):
+        predict_photos(load("starter"), earlier.name_outputs(find_photos(few_photos)), earlier, Extras(), interrupt)
+    assert len(table(tmp_path)) == len(list((tmp_path / "masks").iterdir())) > 0
+    assert succeeds("predict", "starter", few_photos, "--out", tmp_path)["photos"] == len(table(tmp_path)) == 12
+
+
+def test_a_dark_blurred_or_empty_photo_is_not_called_healthy(photo, tmp_path):
     (photos := tmp_path / "photos").mkdir()
     water = Image.fromarray(np.random.default_rng(0).integers((20, 90, 110), (50, 120, 140), (224, 224, 3), np.uint8))
     water.save(photos / "clear.png")
@@ -53,7 +88,7 @@ def test_a_dark_or_blurred_photo_is_not_called_healthy(photo, tmp_path):
     Image.open(photo).convert("L").filter(ImageFilter.GaussianBlur(12)).save(photos / "fouled.png")
     assert succeeds("predict", "starter", photos, "--out", tmp_path / "out")["unclear"] == 2
     verdicts = [(row["picture"], row["flagged"]) for row in table(tmp_path / "out")]
-    assert verdicts == [("ok", "False"), ("dark", ""), ("blurred", ""), ("ok", "False")]
+    assert verdicts[:3] == [("no fish", ""), ("dark", ""), ("blurred", "")] and verdicts[3][0] != "blurred"
 
 
 def test_a_bad_photo_is_named_and_the_others_are_finished(tank_model, photo, tmp_path):
@@ -71,10 +106,8 @@ def test_a_persons_masks_and_corrections_are_not_overwritten(tank_model, photo, 
     succeeds("predict", tank_model, photo, "--out", tmp_path, "--labelme")
     assert labels.read_text() == "corrected"
     (tmp_path / "masks/drawn.png").write_text("someone's labels")
-    for name in ("drawn.jpg", photo.name):
-        assert "no prediction for" in refusal(
-            "predict", tank_model, shutil.copy(photo, tmp_path / name), "--out", tmp_path
-        )
+    drawn = shutil.copy(photo, tmp_path / "drawn.jpg")
+    assert "is no prediction" in refusal("predict", tank_model, drawn, "--out", tmp_path)
     succeeds("predict", tank_model, shutil.copy(photo, tmp_path / "new.jpg"), "--out", tmp_path)
     assert [row["mask"] for row in table(tmp_path)] == [f"masks/{photo.stem}.png", "masks/new.png"]
 
@@ -83,6 +116,7 @@ def test_bad_paths_are_refused(tank_model, photo, tmp_path):
     assert "No photos" in refusal("predict", tank_model, tmp_path, "--out", tmp_path / "out")
     assert "holds the photos" in refusal("predict", tank_model, photo.parent, "--out", photo.parent)
     assert "does not exist" in refusal("predict", tank_model, tmp_path / "typo", "--out", tmp_path / "out")
+    assert "Put the model first" in refusal("predict", photo, tank_model, "--out", tmp_path / "out")
     assert photo.name in refusal("predict", tank_model, photo, "--out", photo)
 
 
@@ -111,4 +145,4 @@ def test_a_persons_column_and_the_other_rows_outlast_a_new_prediction(tank_model
     notes = {row["mask"]: row["note"] for row in table(tmp_path / "out")}
     assert notes == {"masks/monday.png": "treated", "masks/tuesday.png": ""}
     file.write_text(file.read_text(encoding="utf-8").replace(",", ";"), encoding="utf-8")
-    assert "no column 'photo'" in refusal("predict", tank_model, photo, "--out", "out")
+    assert "semicolons" in refusal("predict", tank_model, photo, "--out", "out", "--overwrite")

@@ -133,8 +133,8 @@ def test_frames_are_varied_sharp_and_never_replace_labelled_ones(tmp_path, data_
     assert sorted([*first.values(), *sample(9).values()]) == [0, 1, 2, 3]
     assert edited.read_text() == "retouched" and len(list((tmp_path / "out").iterdir())) == 4
 
-    videos = write(tmp_path / "broken.mp4", "cut short"), tmp_path / "tank.mp4"
-    assert "1 of 2 videos" in data_command("frames", *videos, "--out", tmp_path / "more", status=2)
+    write(tmp_path / "broken.mp4", "cut short")
+    assert "1 of 2 videos" in data_command("frames", tmp_path, "--out", tmp_path / "more", status=2)
     assert len(list((tmp_path / "more").iterdir())) == 4
 
 

@@ -15,9 +15,11 @@ import pytest
 import edgefish
 from edgefish.core.geometry import Size, resize
 from edgefish.core.outputs import STORE_NAME
+from edgefish.core.photos import find_photos
 from edgefish.core.video import open_video
 from edgefish.data.synthetic import write_clip
-from tests.command import succeeds
+from tests.command import refusal, succeeds
+from tests.loop.scenes import crossing, film
 from tests.loop.servers import PASSWORD, RtspServer, wait_until
 
 RUN = sys.executable, "-m", "edgefish", "run"
@@ -143,3 +145,20 @@ def test_the_papers_network_screens_and_inspects_from_its_run_folder(tank_model,
     write_clip(tmp_path / "short.mp4", 1, 502)
     alone = succeeds("run", paper_run, tmp_path / "short.mp4", "--overlay", "--out", tmp_path / "alone")
     assert alone["frames"] == alone["stages"]["measure"]["count"] == 15
+
+
+def test_a_phones_photos_are_one_tank_and_count_once(few_photos, tmp_path):
+    (phone := tmp_path / "phone").mkdir()
+    photos = [shutil.copy(photo, phone / f"IMG_{n}.JPG") for n, photo in enumerate(find_photos(few_photos)[:2])]
+    film(phone / "IMG_0.MOV", crossing())
+    assert succeeds("run", "starter", phone, "--out", tmp_path / "whole")["frames"] == 2
+    succeeds("run", "starter", *photos, "--out", tmp_path / "loose")
+    assert rows(tmp_path / "loose", "SELECT DISTINCT tank FROM sources") == [("phone",)]
+
+
+def test_a_table_with_a_persons_columns_is_not_replaced(few_photos, tmp_path):
+    for _ in range(2):
+        succeeds("run", "starter", find_photos(few_photos)[0], "--out", tmp_path)
+    (table := tmp_path / "passages.csv").write_bytes(edited := table.read_bytes().replace(b"\r\n", b",note\r\n"))
+    assert "columns of your own" in refusal("run", "starter", few_photos, "--out", tmp_path)
+    assert table.read_bytes() == edited

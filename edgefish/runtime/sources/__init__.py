@@ -19,11 +19,15 @@ from edgefish.runtime.sources.files import Photos, VideoFile
 from edgefish.runtime.sources.live import NetworkCamera, Pipeline, UsbCamera
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
+LIVE_PHOTO_SECONDS = 4  # a phone saves about three beside the photo, under the same name
 USB = re.compile(r"usb:(.+)|(/dev/(?:video|v4l/).*)")
 
 
 def cameras_for(sources: Sequence[str], tank: str | None = None) -> list[Camera]:
-    """Name each source after its file or address. Unless `tank` is given, each has a tank of its own."""
+    """Name each source after its file or address. Unless `tank` is given, each has a tank of its own.
+
+    A photo's tank is its folder, so that `photos/*.jpg` gives the same as `photos`.
+    """
     cameras: dict[str, Camera] = {}
     for source in sources:
         stem = _name_of(source)
@@ -31,7 +35,8 @@ def cameras_for(sources: Sequence[str], tank: str | None = None) -> list[Camera]
             # Numbered by their order, they would swap histories in a later run.
             raise InputError(f"Two cameras would be called '{stem}'. Name them in a site file, or give one --tank.")
         name = _unused(stem, cameras)
-        cameras[name] = Camera.model_validate({"name": name, "tank": tank or name, "source": source})
+        own = _name_of(str(Path(source).parent)) if is_photo(Path(source)) and Path(source).is_file() else name
+        cameras[name] = Camera.model_validate({"name": name, "tank": tank or own, "source": source})
     return list(cameras.values())
 
 
@@ -122,15 +127,20 @@ def _files(camera: Camera, path: Path, written: str, out: Path | None) -> Iterat
         files = [file for file in files if not file.is_relative_to(own)]
     photos, videos = list(filter(is_photo, files)), [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
     sources: list[Source] = [Photos(camera, path, photos)] if photos else []
-    unreadable = []
+    stills, left_out = {photo.with_suffix("") for photo in photos}, []
     for video in videos:
         try:
-            sources.append(VideoFile(camera.model_copy(update={"name": f"{camera.name}/{video.stem}"}), video))
+            source = VideoFile(camera.model_copy(update={"name": f"{camera.name}/{video.stem}"}), video)
         except InputError as error:  # such as the clip that is still being recorded
-            unreadable.append(str(error))
+            left_out.append(str(error))
+            continue
+        if video.with_suffix("") in stills and 0 < (source.frame_count or 0) <= LIVE_PHOTO_SECONDS * source.fps:
+            left_out.append(f"{video} is the moving part of a photo, so it was left out.")
+        else:
+            sources.append(source)
     if not sources:
-        raise InputError(unreadable[0] if unreadable else f"{path} holds no photos or videos. Check the path.")
-    sources[0].problems += unreadable
+        raise InputError(left_out[0] if left_out else f"{path} holds no photos or videos. Check the path.")
+    sources[0].problems += left_out
     yield from sources
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from edgefish.core.errors import InputError
+from edgefish.core.files import fingerprint
 from edgefish.core.frames import Still
 from edgefish.core.geometry import Fit, Size
 from edgefish.core.media import time_in_name
@@ -15,7 +16,7 @@ from edgefish.core.photos import photo_size, read_photo, time_taken
 from edgefish.core.video import open_video
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources.base import EarlierStart, Gap, Shot, Source
-from edgefish.runtime.sources.identity import Trail, fingerprint, opening, pixels_fingerprint
+from edgefish.runtime.sources.identity import Trail, opening, pixels_fingerprint
 
 ENOUGH_DETAIL = Size(2000, 2000)  # a larger JPEG is decoded reduced, to no less than this
 

@@ -3,27 +3,14 @@
 import hashlib
 import zlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import av
 import numpy as np
 
 from edgefish.core.video import Video
 
-SAMPLE = 1 << 17  # bytes
 BEGINNING = 1 << 20  # bytes of video: past any black leader or title that different clips could share
 TRAIL_STEP = 1.02  # each checksum covers this much more than the last, so a day of video has about 600
-
-
-def fingerprint(path: Path) -> str:
-    """Of a file's size, start, middle and end: quick for any size, and the same after copying or renaming."""
-    size = path.stat().st_size
-    digest = hashlib.sha256(str(size).encode())
-    with path.open("rb") as file:
-        for offset in (0, size // 2, max(0, size - SAMPLE)):
-            file.seek(offset)
-            digest.update(file.read(SAMPLE))
-    return digest.hexdigest()[:32]
 
 
 def pixels_fingerprint(rgb: np.ndarray) -> str:
