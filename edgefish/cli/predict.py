@@ -41,8 +41,8 @@ def predict(
 
     check_model_is_first(model)
     given, table = given_photos(paths, out), PredictionTable(out, overwrite)
-    photos = table.name_outputs(given)
     loaded = edgefish.load(model, backend)
+    photos = table.name_outputs(given, classifying=loaded.spec.task == "classify")
     if (labelme or overlays or confidence) and loaded.spec.task != "segment":
         raise InputError(f"{model} is a classifier, and has no masks. Drop --labelme, --overlays and --confidence.")
     with progress("Photos") as advance:
@@ -62,7 +62,7 @@ def predict(
         counts = [counted(len(outcome.rows), "photo"), *[f"{flagged} with lesions"] * bool(judges)]
         classes = Counter(row["class"] for row in outcome.rows if row.get("class"))
         counts += [f"{count} {name}" for name, count in classes.most_common()]
-        counts += [f"{unclear} too dark or blurred to judge"] * bool(unclear)
+        counts += [f"{unclear} too dark, blurred or grey to judge"] * bool(unclear)
         counts += [f"{empty} with no fish found"] * bool(empty)
         lines = [
             f"{', '.join(counts)} ({used.name}).",

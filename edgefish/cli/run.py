@@ -84,6 +84,8 @@ def describe(summary: Summary) -> Iterator[str]:
     yield f"{summary.frames} frames at {summary.fps:.0f} a second, {summary.dropped} dropped ({summary.backend})."
     if summary.not_seen:
         yield "Frames not seen: " + ", ".join(f"{count} {state}" for state, count in summary.not_seen.items()) + "."
+    if "grey" in summary.not_seen:
+        yield "The model learnt from colour, and would miss lesions in grey pictures. Train it on some of those too."
     lesions, assessed = summary.verdicts["lesion"], summary.verdicts["lesion"] + summary.verdicts["healthy"]
     counted = "fish passages" if summary.per_fish else "pictures (the model has no body class, so these are not fish)"
     share = f", {lesions} of them with lesions ({percent(lesions / assessed)})" if assessed else ""

@@ -18,6 +18,7 @@ from edgefish.core.model import Model
 from edgefish.core.model_file import STARTER
 from edgefish.core.outputs import STORE_NAME
 from edgefish.core.parallel import Progress
+from edgefish.core.photos import is_photo
 from edgefish.monitor.claims import claim
 from edgefish.monitor.history import beginning, open_history, recording_starts
 from edgefish.monitor.settings import MonitorSettings
@@ -73,6 +74,7 @@ def shared_tanks(sources: Sequence[Source], out: Path) -> Iterator[str]:
         latest = {source.tank: source.location for source in history.sources}
     for tank, camera in cameras.items():
         given = located(camera.source.get_secret_value(), Path()).resolve()
+        given = given.parent if is_photo(given) else given
         if tank in latest and not Path(latest[tank]).resolve().is_relative_to(given):
             yield f"Adding to the tank '{tank}', which holds {latest[tank]}. For another tank, run again with --tank."
 

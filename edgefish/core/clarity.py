@@ -1,4 +1,4 @@
-"""Whether a picture is bright and sharp enough for "no lesion" to mean anything."""
+"""Whether a picture is bright, sharp and colourful enough for "no lesion" to mean anything."""
 
 from typing import Literal
 
@@ -11,12 +11,21 @@ _SLIGHT_BLUR = cv2.getGaussianKernel(7, 1.5, cv2.CV_32F)
 
 
 def clarity(
-    rgb: np.ndarray, dark_below: int = DARK_BELOW, blurred_below: float = FOULED
-) -> Literal["ok", "dark", "blurred"]:
+    rgb: np.ndarray, knows_grey: bool, dark_below: int = DARK_BELOW, blurred_below: float = FOULED
+) -> Literal["ok", "dark", "blurred", "grey"]:
     """Of a picture at the scale at which the network sees it."""
     if np.count_nonzero(rgb >= dark_below) < rgb.size / 100:  # blue light is light too
         return "dark"
-    return "blurred" if sharpness(rgb) < blurred_below else "ok"
+    if sharpness(rgb) < blurred_below:
+        return "blurred"
+    return "ok" if knows_grey or not is_grey(rgb) else "grey"
+
+
+def is_grey(rgb: np.ndarray) -> bool:
+    """As from a camera's infrared night mode. A coloured clock or logo does not count."""
+    red, green, blue = cv2.split(rgb[::4, ::4])
+    tinted = np.maximum(cv2.absdiff(red, green), cv2.absdiff(green, blue)) > 3
+    return bool(tinted.mean() < 0.005)
 
 
 def sharpness(rgb: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from edgefish.core.geometry import WHOLE, Box
 from edgefish.core.prediction import Measurement
 
 # Anything but "ok" is "not seen", and stays out of every denominator.
-CameraState = Literal["ok", "offline", "dark", "frozen", "blurred", "fault"]
+CameraState = Literal["ok", "offline", "dark", "frozen", "blurred", "grey", "fault"]
 Verdict = Literal["lesion", "healthy", "not_assessable"]
 
 

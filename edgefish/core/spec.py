@@ -24,6 +24,7 @@ class ModelSpec(BaseModel):
     flag_share: float = 0.001  # a picture is flagged when lesions cover more of it than this
     disease_per_lesion: bool = True  # False keeps the paper's argmax at each pixel
     naming_confidence: float = Field(0, ge=0, le=1)  # a lesion whose disease is less likely than this is UNCERTAIN
+    knows_grey: bool = False  # it learnt lesions from pictures without colour too
     synthetic: bool = False
 
     def naming_above(self, confidence: float) -> "ModelSpec":

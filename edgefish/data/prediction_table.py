@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,50 +41,46 @@ class PredictionTable:
     def __init__(self, out: Path, overwrite: bool) -> None:
         self.out, self._path, self._overwrite = out, out / PREDICTIONS_TABLE, overwrite
         self._rows = self._read() if self._path.is_file() else []
-        self._by_key = {_key(row): row for row in self._rows}
+        self._holders = {Path(row["mask"]).stem: row for row in self._rows if row.get("mask")}
+        self._earlier: dict[str, Row] = {}  # by the place of each photo that was predicted before
 
-    def name_outputs(self, photos: Sequence[Path]) -> dict[str, Path]:
-        """The photos by their outputs' name. One that was predicted before keeps its name, even if it has moved."""
-        free = {Path(row["mask"]).stem: row for row in self._rows if row.get("mask")}
-        at_place = {row["photo"]: name for name, row in free.items()}
-        known = {photo: name for photo in photos if (name := at_place.get(place(photo)))}
-        for name in known.values():
-            free.pop(name, None)
-        moved = {(Path(row["photo"]).name, row.get("checksum")): name for name, row in free.items()}
-        file_names = {file_name for file_name, _ in moved}
-        for photo in (photo for photo in photos if photo not in known and photo.name in file_names):
-            if name := moved.pop((photo.name, fingerprint(photo)), None):
-                known[photo] = name
-        named = distinct_names(photos, known, () if self._overwrite else free)
+    def name_outputs(self, photos: Sequence[Path], classifying: bool) -> dict[str, Path]:
+        """The photos by their outputs' name. A changed file takes over the name of the one that was in its place."""
+        self._earlier = _rows_of(photos, [row for row in self._rows if _is_classifiers(row) == classifying])
+        own = {id(row): where for where, row in self._earlier.items()}
+        names = {row["photo"]: name for name, row in self._holders.items() if id(row) not in own}
+        names |= {own[id(row)]: name for name, row in self._holders.items() if id(row) in own}
+        known = {photo: name for photo in photos if (name := names.get(place(photo)))}
+        named = distinct_names(photos, known, () if self._overwrite else self._holders)
         for name, photo in named.items():
             if not (self._overwrite or photo in known) and (mask := self.out / mask_name(name)).exists():
                 raise InputError(f"{mask} is no prediction, and may be labels. Choose another --out, or --overwrite.")
         return named
 
-    def displaces(self, row: Row) -> bool:
-        """Whether its outputs take the place of another picture's."""
-        return self._by_key.get(_key(row), row).get("checksum") != row["checksum"]
+    def displaced(self, name: str, where: str) -> Row | None:
+        """The row of another picture, whose outputs the photo at `where` replaces."""
+        holder = self._holders.get(name)
+        return None if holder is self._earlier.get(where) else holder
 
     def add(self, rows: Sequence[Row]) -> None:
         for row in rows:
-            earlier = self._by_key.get(_key(row))
-            if earlier is None or self.displaces(row):
+            if "mask" in row and (other := self.displaced(Path(row["mask"]).stem, row["photo"])):
+                other["mask"] = None
+            if earlier := self._earlier.get(row["photo"]):
+                earlier.update({name: None for name in earlier if name.startswith("p(")} | row)  # another model's
+            else:
                 self._rows.append(row)
-                if earlier and "mask" in earlier:
-                    earlier["mask"] = None
-                continue
-            notes = {name: value for name, value in earlier.items() if not name.startswith("p(")}  # another model's
-            earlier.clear()
-            earlier.update(notes | row)
         columns = list(dict.fromkeys(name for row in (rows[0], *self._rows) for name in row))
         write_csv(self._path, columns, ([row.get(name) for name in columns] for row in self._rows))
 
     def _read(self) -> list[Row]:
         try:  # for writing too, or the masks would be left without their rows
-            with self._path.open("r+", encoding="utf-8-sig", errors="replace", newline="") as file:
+            with self._path.open("r+", encoding="utf-8-sig", newline="") as file:
                 rows = list(csv.DictReader(file, restkey="", restval=""))
         except PermissionError:
             raise InputError(f"{self._path} is read-only, or open in a program such as Excel. Close it.") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{self._path} is not UTF-8. Save it as CSV UTF-8, or choose another --out.") from None
         if not rows or "photo" in rows[0]:
             return rows
         if "photo;" in next(iter(rows[0])):
@@ -93,6 +90,22 @@ class PredictionTable:
         return []
 
 
-def _key(row: Row) -> str:
-    """A classifier's row has no mask."""
-    return row.get("mask") or row["photo"]
+def _rows_of(photos: Sequence[Path], rows: Sequence[Row]) -> dict[str, Row]:
+    """By each photo's place: the row of the same picture there, or else of one that has moved and kept its name."""
+    left, file_names = dict(enumerate(rows)), {Path(row["photo"]).name for row in rows}
+    checksums, found = {}, {}
+    for photo in (photo for photo in photos if photo.name in file_names):
+        with suppress(InputError):  # its prediction will say why
+            checksums[place(photo)] = fingerprint(photo)
+    for index, row in enumerate(rows):
+        if (where := row["photo"]) in checksums and row.get("checksum") in (checksums[where], "", None):
+            found[where] = left.pop(index)
+    moved = {(Path(row["photo"]).name, row.get("checksum")): row for row in left.values()}
+    for where, checksum in checksums.items():
+        if where not in found and (key := (Path(where).name, checksum)) in moved:
+            found[where] = moved.pop(key)
+    return found
+
+
+def _is_classifiers(row: Row) -> bool:
+    return any(value for name, value in row.items() if name.startswith("p("))

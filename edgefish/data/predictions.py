@@ -18,6 +18,7 @@ from edgefish.core.outputs import PREDICTIONS_FOLDERS
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.parallel import Progress, in_order
 from edgefish.core.photos import find_photos, photo_size, read_photo, write_mask
+from edgefish.core.spec import ModelSpec
 from edgefish.data.prediction_table import PredictionTable, Row, mask_name, place
 from edgefish.data.prelabels import write_prelabel
 
@@ -65,13 +66,13 @@ def predict_photos(
 ) -> Outcome:
     out, kept_labels = table.out, []
 
-    def segment(name: str, photo: Path, checksum: str) -> Row:
+    def segment(name: str, photo: Path) -> Row:
         size, classes = photo_size(photo), model.spec.classes
         shown = size.reduced(OVERLAY_SIDE / max(size))
         rgb = read_photo(photo, model.spec.fit(size).content)
         prediction = model.predict(rgb, size)
         write_mask(out / mask_name(name), prediction.mask, classes)
-        if table.displaces({"mask": mask_name(name), "checksum": checksum}):
+        if table.displaced(name, place(photo)):
             for stale in (f"overlays/{name}.jpg", f"confidence/{name}.png"):
                 (out / stale).unlink(missing_ok=True)
         if extras.overlays:
@@ -81,7 +82,7 @@ def predict_photos(
             _save((255 * prediction.confidence + 0.5).astype(np.uint8), out / "confidence" / f"{name}.png")
         if extras.labelme and not write_prelabel(photo, prediction.mask, classes, out / "labelme" / f"{name}.json"):
             kept_labels.append(name)
-        figures, picture = asdict(prediction.measurement), _clarity(rgb, prediction.fit.content)
+        figures, picture = asdict(prediction.measurement), _clarity(rgb, prediction.fit.content, model.spec)
         picture = NO_FISH if picture == "ok" and figures["body_area"] == 0 else picture
         flagged = figures["share_of_picture"] > model.spec.flag_share
         figures = {"flagged": flagged if flagged or picture == "ok" else None, **figures}
@@ -91,7 +92,7 @@ def predict_photos(
 
     def classify(photo: Path) -> Row:
         rgb = read_photo(photo, model.spec.photo_size)
-        probabilities, picture = model.classify(rgb), _clarity(rgb, model.spec.fit(Size.of(rgb)).content)
+        probabilities, picture = model.classify(rgb), _clarity(rgb, model.spec.fit(Size.of(rgb)).content, model.spec)
         best = max(probabilities, key=probabilities.__getitem__) if picture == "ok" else None
         verdict = {"picture": picture, "class": best, "confidence": best and probabilities[best]}
         return verdict | {f"p({name})": probability for name, probability in probabilities.items()}
@@ -101,9 +102,8 @@ def predict_photos(
     def attempt(name: str) -> None:
         photo = photos[name]
         try:
-            checksum = fingerprint(photo)
-            figures = classify(photo) if model.spec.task == "classify" else segment(name, photo, checksum)
-            results[name] = {"photo": place(photo), **figures, "checksum": checksum}
+            figures = classify(photo) if model.spec.task == "classify" else segment(name, photo)
+            results[name] = {"photo": place(photo), **figures, "checksum": fingerprint(photo)}
         except InputError as error:
             results[name] = str(error)
 
@@ -117,9 +117,9 @@ def predict_photos(
     return Outcome(rows, [error for error in map(results.get, photos) if isinstance(error, str)], len(kept_labels))
 
 
-def _clarity(rgb: np.ndarray, seen_at: Size) -> str:
+def _clarity(rgb: np.ndarray, seen_at: Size, spec: ModelSpec) -> str:
     """A small photo is judged as it is, since enlarging blurs it."""
-    return clarity(resize(rgb, seen_at) if seen_at.area < Size.of(rgb).area else rgb)
+    return clarity(resize(rgb, seen_at) if seen_at.area < Size.of(rgb).area else rgb, spec.knows_grey)
 
 
 def _save(pixels: np.ndarray, path: Path) -> None:

@@ -58,10 +58,10 @@ def _within_false_alarms(run: RunFolder, spec: ModelSpec, config: ExportConfig, 
         worst = max(graph.accuracy["false_alarm_rate"] or 0 for graph in manifest.graphs if graph.shape == "photo")
         # The gate also has crops of frames, so its rate in float may differ from the one that was chosen on.
         if worst <= max(rate, manifest.float_accuracy["photo"]["false_alarm_rate"] or 0):
-            note(f"A lesion threshold of {threshold} keeps false alarms within {rate:.1%} on validation.")
+            note(f"A lesion threshold of {threshold} keeps false alarms within {rate:.1%} on validation photos.")
             return manifest, members
         note(f"At a lesion threshold of {threshold}, rounding raises false alarms to {worst:.1%}.")
-    raise GateFailure(f"No threshold keeps every graph within {rate:.1%} of false alarms. State a higher rate.")
+    raise GateFailure(f"No threshold keeps every photo graph within {rate:.1%} of false alarms. State a higher rate.")
 
 
 def _contents(run: RunFolder, spec: ModelSpec, config: ExportConfig, note: Note) -> Contents:

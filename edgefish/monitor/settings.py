@@ -78,7 +78,7 @@ class Alerts(_Section):
     sustain_minutes: float = Field(default=30, ge=0)
     cooldown_hours: float = Field(default=24, gt=0)
     camera_down_seconds: float = Field(default=120, ge=0)
-    camera_down_states: tuple[CameraState, ...] = ("offline", "frozen", "blurred", "fault")  # nights are dark
+    camera_down_states: tuple[CameraState, ...] = ("offline", "frozen", "blurred", "fault")  # not nights
     webhook: SecretStr | None = _from_environment("EDGEFISH_WEBHOOK")  # such URLs usually hold a key
     mqtt: Mqtt | None = None
 

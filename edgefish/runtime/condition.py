@@ -25,8 +25,8 @@ def thumbnail(rgb: np.ndarray) -> np.ndarray:
 class Condition:
     """Follows one unbroken run of pictures of one size."""
 
-    def __init__(self, thresholds: Thresholds) -> None:
-        self._thresholds = thresholds
+    def __init__(self, thresholds: Thresholds, knows_grey: bool) -> None:
+        self._thresholds, self._knows_grey = thresholds, knows_grey
         self._state: CameraState = "ok"
         self._previous: np.ndarray | None = None
         self._reference: np.ndarray | None = None
@@ -57,5 +57,5 @@ class Condition:
         return True
 
     def _judge(self, rgb: np.ndarray, position: float) -> CameraState:
-        state = clarity(rgb, self._thresholds.dark_below, min(FOULED, self._thresholds.min_sharpness))
+        state = clarity(rgb, self._knows_grey, self._thresholds.dark_below, min(FOULED, self._thresholds.min_sharpness))
         return "frozen" if state != "dark" and position - self._moved_at >= self._thresholds.frozen_after else state

@@ -41,7 +41,7 @@ def prepare(
             shot = shot._replace(picture=shot.picture.cut(camera.region))
         if not fit or fit.source != shot.picture.size or source.stills:
             fit = Fit(shot.picture.size, spec.frame_size) if not source.stills else spec.fit(shot.picture.size)
-            content, condition = fit.content, Condition(settings.thresholds)
+            content, condition = fit.content, Condition(settings.thresholds, spec.knows_grey)
         rgb = shot.picture.rgb(content)
         cells = thumbnail(rgb)
         state, changed = condition.check(rgb, cells, shot.position)

@@ -42,13 +42,15 @@ class Thresholds(Strict):
     min_sharpness: float = Field(default=0.12, ge=0, lt=1)  # nor is a more blurred one
     dark_below: int = Field(default=DARK_BELOW, ge=0, le=255)
     frozen_after: float = Field(default=30.0, gt=0)  # seconds without a new picture
+    judge_grey: bool = False  # even with a model that learnt only from colour
 
     @property
     def fish_logit(self) -> float:
         return math.log(self.fish / (1 - self.fish))
 
     def applied_to(self, spec: ModelSpec) -> ModelSpec:
-        return spec.model_copy(update={"lesion_threshold": self.lesion}) if self.lesion else spec
+        changes = {"lesion_threshold": self.lesion, "knows_grey": self.judge_grey}
+        return spec.model_copy(update={key: value for key, value in changes.items() if value})
 
 
 class LoopSettings(Strict):

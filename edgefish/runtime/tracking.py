@@ -17,6 +17,7 @@ from edgefish.runtime.views import Views
 PATIENCE = 0.7  # for a fish that is missed in open water
 PATIENCE_HIDDEN = 3.0  # and for one behind another
 FASTEST = 6.0  # body lengths a second, for a fish whose speed is not yet known
+SCENERY_MEMORY = 600.0  # after that, what lies at the same place may be a fish
 MOST_COST = 1.6
 FLASH = 12.0  # levels of colour that halve a view's quality
 
@@ -41,6 +42,7 @@ class Track:
     score: float = 0.0  # the mean of its detections'
     largest_area: int = 0
     was_inside: bool = False
+    is_rest: bool = False  # it began as what was still in view of a fish that was leaving
     has_moved: bool = False
     reported: bool = False
     origin: Edges = field(init=False)
@@ -118,7 +120,8 @@ class Tracker:
         self._numbers = itertools.count(1)
         self._now = 0.0
         self._usual_area = grid.area / 50
-        self._still_places: deque[Edges] = deque(maxlen=50)
+        self._still_places: deque[tuple[Edges, float]] = deque(maxlen=50)  # and when something last lay there
+        self._leaving: list[Edges] = []
 
     def update(self, detections: list[Detection], now: float) -> list[Track]:
         """Move on to a frame. Returns the passages that have ended."""
@@ -141,10 +144,14 @@ class Tracker:
             if all(_overlap(found.box, track.box) < most for track in self.tracks):
                 track = Track(next(self._numbers), found.box, found.colour, now, now, Views(self._settings.views))
                 track.crowded = found.touching
+                track.is_rest = any(_overlap(found.box, box) >= most for box in self._leaving)
                 track.follow(found, now, self.grid)
                 self.tracks.append(track)
 
+        for track in self.tracks:
+            track.frames -= track.crowded and not track.detection  # hidden is not missed
         gone = [track for track in self.tracks if self._has_gone(track)]
+        self._leaving = [track.detection.box for track in gone if track.detection]
         return [track for track in gone if self.end(track)]
 
     def end(self, track: Track) -> bool:
@@ -154,19 +161,23 @@ class Tracker:
         if passed and track.was_inside:
             self._usual_area += 0.2 * (track.largest_area - self._usual_area)
         if not track.has_moved and track.lasted >= 1:
-            self._still_places.append(track.box)
+            self._still_places.append((track.box, self._now))
         return passed
 
     def is_passage(self, track: Track) -> bool:
         """A fish passing, and no flicker, stone, splinter of another fish, or snout at the picture's edge."""
         if track.sightings < 3 or track.score < self._settings.thresholds.fish_logit:
             return False
-        if not track.was_inside and track.largest_area < 0.4 * self._usual_area:
+        if not track.was_inside and (track.is_rest or track.largest_area < 0.4 * self._usual_area):
             return False
         if track.has_moved:
             return track.lasted >= 1 or track.clear_sightings >= 3
         # A fish may lie still. But what comes and goes at one place is scenery.
-        known = any(_overlap(track.box, place) > 0.3 * _area(track.box) for place in self._still_places)
+        known = any(
+            track.first_seen - when < SCENERY_MEMORY
+            and _overlap(track.box, place) > 0.3 * max(_area(track.box), _area(place))
+            for place, when in self._still_places
+        )
         return track.lasted >= 1 and track.misses <= 0.1 * track.sightings and not known
 
     @staticmethod

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -90,7 +91,8 @@ class Views:
     def wants(self, quality: float, clear: bool, position: float) -> bool:
         """Cutting a crop takes time, and a fish that is coming into view looks a little better in every frame."""
         rival = self._rival(position)
-        return rival is None or quality > (1.1 if clear else 2) * rival.quality
+        margin = (0.7 if self._overdue(position) else 1.1) if clear else 2
+        return rival is None or quality > margin * rival.quality
 
     def add(self, view: View) -> None:
         rival = self._rival(view.position)
@@ -101,4 +103,12 @@ class Views:
         spacing = SPACING if len(self.kept) > 2 else SPACING / 4
         if self.kept and position - self.kept[-1].position < spacing:
             return self.kept[-1]
+        if self._overdue(position):
+            return min(pairwise(self.kept), key=lambda pair: pair[1].position - pair[0].position)[1]
         return min(self.kept, key=lambda view: view.quality) if len(self.kept) == self._limit else None
+
+    def _overdue(self, position: float) -> bool:
+        """A fish that looks no larger may yet have turned its other flank, so good views give way to later ones."""
+        if len(self.kept) < self._limit or not all(view.clear for view in self.kept):
+            return False
+        return position - self.kept[-1].position > max(SPACING, (position - self.kept[0].position) / self._limit)

@@ -32,7 +32,7 @@ Result = tuple[Source, int, Batch] | Record | BaseException | None
 class Workers:
     def __init__(self, model: Model, judge: Model, settings: LoopSettings, timings: Timings) -> None:
         self._model, self._settings, self._timings = model, settings, timings
-        self._spec = settings.thresholds.applied_to(model.spec)
+        self._spec = settings.thresholds.applied_to(model.spec.model_copy(update={"knows_grey": judge.spec.knows_grey}))
         cores = settings.threads or usable_cores()
         # Whole frames side by side keep cores busier than one frame split among them.
         self._threads_each = max(1, cores // MOST_WORKERS)

@@ -7,16 +7,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from edgefish.core.clarity import is_grey
 from edgefish.core.classes import UNCERTAIN
 from edgefish.core.errors import InputError
-from edgefish.core.parallel import Progress
+from edgefish.core.geometry import Size
+from edgefish.core.parallel import Progress, in_order
 from edgefish.core.spec import ModelSpec
 from edgefish.data.cache import AnySample, keep
 from edgefish.data.loading import load_labelled
+from edgefish.data.sample import Sample
 from edgefish.data.unlabelled import unlabelled_photos
 from edgefish.train.batches import training_window
 from edgefish.train.config import TrainConfig
@@ -27,6 +31,7 @@ from edgefish.train.warm_start import Trained, is_starter, with_found_bodies
 
 CALIBRATION_PICTURES = 64  # of each shape
 VALIDATION_PICTURES = 500
+GREY_SHARE = 0.1
 # With no --epochs, a run sees about this many pixels: under ten minutes' work for two CPU cores.
 DEFAULT_PIXELS = 40_000 * 224 * 224
 DEFAULT_EPOCHS = (10, 150)
@@ -83,6 +88,7 @@ def make_plan(
     if UNCERTAIN in labelled.classes.diseases:
         note(f"'{UNCERTAIN}' will be learnt as a disease of its own. `edgefish data check` names those outlines.")
     spec = make_spec(config, labelled.classes, [sample.size for sample in training])
+    spec = spec.model_copy(update={"knows_grey": _has_grey_lesions(training)})
     if config.epochs is None:
         epochs = math.ceil(DEFAULT_PIXELS / (len(training) * training_window(config, spec).area))
         config = config.model_copy(update={"epochs": int(np.clip(epochs, *DEFAULT_EPOCHS))})
@@ -127,6 +133,12 @@ def stage_pictures(folder: Path, plan: Plan, progress: Progress) -> str:
     if plan.teacher:
         digest.update(weights_bytes(plan.teacher.network.state_dict()))
     return digest.hexdigest()
+
+
+def _has_grey_lesions(samples: list[AnySample]) -> bool:
+    """Night frames of healthy fish do not teach what a lesion looks like without its colour."""
+    chosen = _some([each for each in samples if isinstance(each, Sample) and each.diseases] or samples, 40)
+    return fmean(in_order(lambda each: is_grey(each.read_photo(Size(64, 64))), chosen)) >= GREY_SHARE
 
 
 def _calibration(samples: list[AnySample], spec: ModelSpec) -> list[AnySample]:

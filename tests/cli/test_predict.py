@@ -66,6 +66,7 @@ def test_photos_that_share_a_name_keep_their_own_results_over_several_commands(t
     assert (tmp_path / "out/overlays/IMG_1.jpg").exists()
     assert predict("moved", third) == [("moved", ""), ("tuesday", "masks/IMG_1-2.png"), ("moved", "masks/IMG_1.png")]
     assert not (tmp_path / "out/overlays/IMG_1.jpg").exists()
+    assert predict("found", first)[0] == ("found", "masks/IMG_1-3.png") and len(table(tmp_path / "out")) == 3
 
 
 def test_an_interrupted_prediction_can_be_run_again(few_photos, tmp_path):
@@ -73,8 +74,9 @@ def test_an_interrupted_prediction_can_be_run_again(few_photos, tmp_path):
         raise KeyboardInterrupt
 
     earlier = PredictionTable(tmp_path, overwrite=False)
+    photos = earlier.name_outputs(find_photos(few_photos), classifying=False)
     with pytest.raises(KeyboardInterrupt):
-        predict_photos(load("starter"), earlier.name_outputs(find_photos(few_photos)), earlier, Extras(), interrupt)
+        predict_photos(load("starter"), photos, earlier, Extras(), interrupt)
     assert len(table(tmp_path)) == len(list((tmp_path / "masks").iterdir())) > 0
     assert succeeds("predict", "starter", few_photos, "--out", tmp_path)["photos"] == len(table(tmp_path)) == 12
 
@@ -144,5 +146,8 @@ def test_a_persons_column_and_the_other_rows_outlast_a_new_prediction(tank_model
     succeeds("predict", tank_model, tmp_path / "monday.jpg", "--out", "out")  # the same photo, by another path
     notes = {row["mask"]: row["note"] for row in table(tmp_path / "out")}
     assert notes == {"masks/monday.png": "treated", "masks/tuesday.png": ""}
-    file.write_text(file.read_text(encoding="utf-8").replace(",", ";"), encoding="utf-8")
+    text = file.read_text(encoding="utf-8-sig")
+    file.write_text(text.replace("treated", "sår"), encoding="cp1252")
+    assert "CSV UTF-8" in refusal("predict", tank_model, photo, "--out", "out")
+    file.write_text(text.replace(",", ";"), encoding="utf-8")
     assert "semicolons" in refusal("predict", tank_model, photo, "--out", "out", "--overwrite")

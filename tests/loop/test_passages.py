@@ -114,6 +114,23 @@ def test_a_lesion_on_a_flank_that_is_shown_for_less_than_half_of_the_time_counts
     assert verdicts(watch(clip(crossing(60, spot=ULCER)[:21] + crossing(60)[21:]))) == ["lesion"]
 
 
+def test_a_fish_that_lingers_is_looked_at_throughout(clip):
+    stay = [paint(Painted(0.5 + 0.25 * np.sin(step / 8), spot=ULCER if step > 40 else None)) for step in range(100)]
+    assert verdicts(watch(clip(stay, fps=5))) == ["lesion"]
+
+
+def test_the_tail_of_a_large_fish_that_is_leaving_is_no_second_fish(clip):
+    leaving = [paint(Painted(x, length=0.6, spot=ULCER)) for x in np.arange(-0.3, 1.35, 0.02)]
+    assert verdicts(watch(clip(leaving))) == ["lesion"]
+
+
+def test_a_fish_that_lies_still_is_recorded_although_others_hide_it(clip):
+    lying = Painted(0.5, spot=ULCER)
+    passing = [paint(lying, Painted(x, length=0.3)) for x in np.arange(-0.15, 1.2, 0.03)]
+    records = watch(clip([paint(lying)] * 20 + passing * 8 + [paint(lying)] * 5, fps=10))
+    assert sorted(verdicts(records)) == ["healthy"] * 8 + ["lesion"]
+
+
 def test_a_flicker_and_a_snout_at_the_edge_are_no_passages(clip):
     snout = [paint(Painted(-0.1))] * 30
     assert not watch(clip([paint(), paint(Painted(0.5)), *[paint()] * 15, *snout])).passages()
@@ -208,6 +225,7 @@ def test_unchanged_scenes_are_skipped_without_missing_a_slow_fish(clip):
         ("dark", lambda rgb, first: rgb // 12),
         ("blurred", lambda rgb, first: cv2.GaussianBlur(rgb, (0, 0), 14)),
         ("frozen", lambda rgb, first: first),
+        ("grey", lambda rgb, first: rgb.max(2, keepdims=True).repeat(3, 2)),
     ],
 )
 def test_pictures_that_cannot_be_judged_are_not_seen(clip, state, spoil):

@@ -10,6 +10,7 @@ import psutil
 import pytest
 import safetensors.torch
 import torch
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from edgefish.core.errors import InputError
@@ -146,6 +147,15 @@ def test_init_keeps_the_networks_form_and_names_what_it_will_forget(few_photos, 
     assert weights(run.path).keys() == weights(bare).keys()
     assert run.record().spec.classes.names == ("background", kept)
     assert f"will forget {', '.join(others)}." in str(notes) and "LPFA will not be used" in str(notes)
+
+
+def test_only_a_model_that_learnt_from_grey_photos_judges_them(few_photos, paper_run, tmp_path):
+    grey = shutil.copytree(few_photos, tmp_path / "grey")
+    for photo in grey.glob("*.jpg"):
+        Image.open(photo).convert("L").save(photo)
+    succeeds("train", grey, *QUICK, "--epochs", 1, "--out", tmp_path / "run")
+    for run, unseen in ((paper_run, {"grey": 1}), (tmp_path / "run", {})):
+        assert succeeds("run", run, photo, "--out", tmp_path / "results")["not_seen"] == unseen
 
 
 def test_a_rate_below_the_schedules_floor_is_kept():

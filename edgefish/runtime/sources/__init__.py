@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from edgefish.core.errors import InputError
@@ -29,14 +29,18 @@ def cameras_for(sources: Sequence[str], tank: str | None = None) -> list[Camera]
     A photo's tank is its folder, so that `photos/*.jpg` gives the same as `photos`.
     """
     cameras: dict[str, Camera] = {}
+    tanks: dict[Path | str, str] = {}
     for source in sources:
         stem = _name_of(source)
         if stem in cameras and not tank and (source.startswith("gst:") or URL.match(source)):
             # Numbered by their order, they would swap histories in a later run.
             raise InputError(f"Two cameras would be called '{stem}'. Name them in a site file, or give one --tank.")
         name = _unused(stem, cameras)
-        own = _name_of(str(Path(source).parent)) if is_photo(Path(source)) and Path(source).is_file() else name
-        cameras[name] = Camera.model_validate({"name": name, "tank": tank or own, "source": source})
+        loose = is_photo(Path(source)) and Path(source).is_file()
+        owner = Path(source).parent.resolve() if loose else name
+        if owner not in tanks:
+            tanks[owner] = _unused(_name_of(str(owner)) if loose else name, tanks.values())
+        cameras[name] = Camera.model_validate({"name": name, "tank": tank or tanks[owner], "source": source})
     return list(cameras.values())
 
 
@@ -144,6 +148,6 @@ def _files(camera: Camera, path: Path, written: str, out: Path | None) -> Iterat
     yield from sources
 
 
-def _unused(name: str, taken: dict[str, Camera] | dict[str, Source]) -> str:
+def _unused(name: str, taken: Collection[str]) -> str:
     candidates = (name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2))
     return next(candidate for candidate in candidates if candidate not in taken)
