@@ -18,6 +18,7 @@ PATIENCE = 0.7  # for a fish that is missed in open water
 PATIENCE_HIDDEN = 3.0  # and for one behind another
 FASTEST = 6.0  # body lengths a second, for a fish whose speed is not yet known
 SCENERY_MEMORY = 600.0  # after that, what lies at the same place may be a fish
+AREA_HALF_LIFE = 3.0  # a fish may shrink this fast just by swimming away
 MOST_COST = 1.6
 FLASH = 12.0  # levels of colour that halve a view's quality
 
@@ -34,13 +35,14 @@ class Track:
     views: Views
     velocity: tuple[float, float] = (0.0, 0.0)
     detection: Detection | None = None  # in this frame
-    crowded: bool = False  # in this frame, another fish is over or against it
+    crowded: bool = False  # in this frame, another fish is against it, or something is in front
     sightings: int = 0
     clear_sightings: int = 0
     frames: int = 0  # since it was first seen
     misses: int = 0  # between sightings
     score: float = 0.0  # the mean of its detections'
     largest_area: int = 0
+    recent_area: float = 0.0  # the largest of the last few seconds
     was_inside: bool = False
     is_rest: bool = False  # it began as what was still in view of a fish that was leaving
     has_moved: bool = False
@@ -89,6 +91,10 @@ class Track:
                 if cost < MOST_COST:
                     yield cost, index, self
 
+    def is_partly_hidden(self, detection: Detection) -> bool:
+        """As behind a pipe or a plant, where the part that comes out on the other side is no new fish."""
+        return self.was_inside and not detection.cut_off and detection.area < 0.85 * self.recent_area
+
     def follow(self, detection: Detection, now: float, grid: Size) -> None:
         elapsed, whole = max(now - self.last_seen, 1e-3), not self.crowded
         left, right, x = _refit(self.box[0::2], detection.box[0::2], grid.width, whole)
@@ -110,6 +116,7 @@ class Track:
             )
         self.clear_sightings += whole
         self.largest_area = max(self.largest_area, detection.area)
+        self.recent_area = max(self.recent_area * 0.5 ** (elapsed / AREA_HALF_LIFE), detection.area)
         self.was_inside |= not detection.cut_off
 
 
@@ -136,7 +143,7 @@ class Tracker:
         claims = [claim for track in self.tracks for claim in track.claims(detections, now)]
         for _, index, track in sorted(claims, key=self._priority):
             if index in free and not track.detection:
-                track.crowded |= free[index].touching
+                track.crowded |= free[index].touching or track.is_partly_hidden(free[index])
                 track.follow(free.pop(index), now, self.grid)
         for found in free.values():
             # What lies within a known fish is a piece of it, cut off by one in front.

@@ -131,6 +131,13 @@ def test_a_fish_that_lies_still_is_recorded_although_others_hide_it(clip):
     assert sorted(verdicts(records)) == ["healthy"] * 8 + ["lesion"]
 
 
+def test_a_fish_that_passes_behind_a_pipe_is_counted_once(clip):
+    pictures = crossing(80)
+    for rgb in pictures:
+        rgb[:, 244:268] = 60
+    assert len(watch(clip(pictures)).passages()) == 1
+
+
 def test_a_flicker_and_a_snout_at_the_edge_are_no_passages(clip):
     snout = [paint(Painted(-0.1))] * 30
     assert not watch(clip([paint(), paint(Painted(0.5)), *[paint()] * 15, *snout])).passages()
