@@ -3,8 +3,9 @@
 import io
 import logging
 import threading
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from edgefish.runtime.backends.choice import choose_backend
 from edgefish.runtime.backends.graph import OnnxGraph
 
 log = logging.getLogger("edgefish")
+ENGINE_LOCK = threading.Lock()  # or workers would build the same engine, and two builds may fill a device's memory
 
 
 class Loader:
@@ -25,7 +27,7 @@ class Loader:
         self.file, self.backend = file, choose_backend(backend)
         self.proven: dict[Shape, Graph] = {}
         self.accuracy = dict(self.graphs("photo")[0].accuracy)  # follows a fall back
-        self._lock = threading.Lock()  # or each worker would build the same engine
+        self._checking = {shape: threading.Lock() for shape in get_args(Shape)}
 
     def graphs(self, shape: Shape) -> list[Graph]:
         return self.file.manifest.graphs_for(shape, self.backend)
@@ -43,8 +45,8 @@ class Loader:
         )
 
     def open(self, shape: Shape, threads: int | None = None) -> Backend:
-        """The lowest precision that gives the reference results."""
-        with self._lock:
+        """The lowest precision that gives the reference results. On a CPU, threads open theirs side by side."""
+        with ENGINE_LOCK if self.backend == "tensorrt" else nullcontext():
             if shape not in self.proven:
                 return self._prove(shape, threads)
         return self.create(self.proven[shape], threads)
@@ -73,11 +75,14 @@ class Loader:
         for graph in graphs:
             try:
                 backend = self.create(graph, threads)
-                found = agreement(self.file.manifest.spec, [expected], [backend.infer(pictures)])
-                if found >= REFERENCE_AGREEMENT:
-                    self.proven[shape] = graph
-                    self.accuracy.update(graph.accuracy if graph.shape == "photo" else {})
-                    return backend
+                with self._checking[shape]:
+                    if self.proven.get(shape) is graph:  # by another thread, meanwhile
+                        return backend
+                    found = agreement(self.file.manifest.spec, [expected], [backend.infer(pictures)])
+                    if found >= REFERENCE_AGREEMENT:
+                        self.proven[shape] = graph
+                        self.accuracy.update(graph.accuracy if graph.shape == "photo" else {})
+                        return backend
                 fault = f"It agrees with only {found:.0%} of the reference results."
             except Exception as error:  # each runtime has errors of its own
                 fault = str(error)

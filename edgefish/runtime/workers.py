@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from edgefish.core.backend import Backend
 from edgefish.core.geometry import Size
@@ -36,14 +37,15 @@ class Workers:
         cores = settings.threads or usable_cores()
         # Whole frames side by side keep cores busier than one frame split among them.
         self._threads_each = max(1, cores // MOST_WORKERS)
-        first = model.open_backend("frame", self._threads_each)
-        count = min(cores, MOST_WORKERS if first.device == cpu_name() else GPU_WORKERS)
+        judge_threads = self._threads_each if judge is model else max(1, cores // 2)
         with ThreadPoolExecutor() as pool:
-            others = [pool.submit(model.open_backend, "frame", self._threads_each) for _ in range(count - 1)]
-            close_up = judge.open_backend("photo", self._threads_each if judge is model else max(1, cores // 2))
+            open_one = partial(pool.submit, model.open_backend, "frame", self._threads_each)
+            screening = [open_one() for _ in range(min(cores, GPU_WORKERS))]
+            inspecting = pool.submit(judge.open_backend, "photo", judge_threads)
+            count = min(cores, MOST_WORKERS if screening[0].result().device == cpu_name() else GPU_WORKERS)
+            screening += [open_one() for _ in range(count - len(screening))]
         self.supervisor = Supervisor()
-        self.backends = [self.supervisor.watching(each) for each in (first, *(future.result() for future in others))]
-        close_up = self.supervisor.watching(close_up)
+        *self.backends, close_up = (self.supervisor.watching(each.result()) for each in (*screening, inspecting))
         self.inspector = Inspector(settings.thresholds.applied_to(judge.spec), close_up, settings.thresholds, timings)
         self.inbox = Inbox(most_in_flight=count + 2)
         self.results: queue.SimpleQueue[Result] = queue.SimpleQueue()
