@@ -85,7 +85,7 @@ def describe(summary: Summary) -> Iterator[str]:
     if summary.not_seen:
         yield "Frames not seen: " + ", ".join(f"{count} {state}" for state, count in summary.not_seen.items()) + "."
     if "grey" in summary.not_seen:
-        yield "The model learnt from colour, and would miss lesions in grey pictures. Train it on some of those too."
+        yield "The model learnt from colour, and would miss lesions in grey. Train on grey too, or set judge_grey."
     lesions, assessed = summary.verdicts["lesion"], summary.verdicts["lesion"] + summary.verdicts["healthy"]
     counted = "fish passages" if summary.per_fish else "pictures (the model has no body class, so these are not fish)"
     share = f", {lesions} of them with lesions ({percent(lesions / assessed)})" if assessed else ""

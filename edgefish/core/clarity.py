@@ -22,7 +22,7 @@ def clarity(
 
 
 def is_grey(rgb: np.ndarray) -> bool:
-    """As from a camera's infrared night mode. A coloured clock or logo does not count."""
+    """As from a camera's infrared night mode. A small coloured clock does not count."""
     red, green, blue = cv2.split(rgb[::4, ::4])
     tinted = np.maximum(cv2.absdiff(red, green), cv2.absdiff(green, blue)) > 3
     return bool(tinted.mean() < 0.005)

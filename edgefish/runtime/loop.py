@@ -18,7 +18,7 @@ from edgefish.core.errors import InputError
 from edgefish.core.model import Model
 from edgefish.core.parallel import Progress
 from edgefish.core.records import FrameRecord, Passage, Record, Sink, SourceOpened, Viewer
-from edgefish.runtime.settings import LoopSettings
+from edgefish.runtime.settings import LoopSettings, Thresholds
 from edgefish.runtime.sources.base import Source
 from edgefish.runtime.timing import Timings
 from edgefish.runtime.watch import Watch
@@ -161,7 +161,7 @@ class Loop:
     def _opened(self, source: Source) -> SourceOpened:
         models = [self._model] if self._judge is self._model else [self._model, self._judge]
         # The same weights at another size or threshold flag other fish, so they count as another model.
-        specs = [self._settings.thresholds.applied_to(model.spec) for model in models]
+        specs = [Thresholds(lesion=self._settings.thresholds.lesion).applied_to(model.spec) for model in models]
         identity = [model.fingerprint for model in models] + [s.model_dump_json(exclude_defaults=True) for s in specs]
         return SourceOpened(
             camera=source.camera.name,

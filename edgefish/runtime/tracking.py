@@ -118,6 +118,7 @@ class Track:
         self.largest_area = max(self.largest_area, detection.area)
         self.recent_area = max(self.recent_area * 0.5 ** (elapsed / AREA_HALF_LIFE), detection.area)
         self.was_inside |= not detection.cut_off
+        self.is_rest &= _area(detection.box) <= 1.3 * _area(self.origin)  # what grows is coming in
 
 
 class Tracker:

@@ -104,7 +104,8 @@ class Views:
         if self.kept and position - self.kept[-1].position < spacing:
             return self.kept[-1]
         if self._overdue(position):
-            return min(pairwise(self.kept), key=lambda pair: pair[1].position - pair[0].position)[1]
+            later = self.kept[1:] if self._limit > 3 else self.kept  # the first two may bear each other out
+            return min(pairwise(later), key=lambda pair: pair[1].position - pair[0].position)[1]
         return min(self.kept, key=lambda view: view.quality) if len(self.kept) == self._limit else None
 
     def _overdue(self, position: float) -> bool:

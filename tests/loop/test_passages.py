@@ -114,14 +114,20 @@ def test_a_lesion_on_a_flank_that_is_shown_for_less_than_half_of_the_time_counts
     assert verdicts(watch(clip(crossing(60, spot=ULCER)[:21] + crossing(60)[21:]))) == ["lesion"]
 
 
-def test_a_fish_that_lingers_is_looked_at_throughout(clip):
-    stay = [paint(Painted(0.5 + 0.25 * np.sin(step / 8), spot=ULCER if step > 40 else None)) for step in range(100)]
+@pytest.mark.parametrize("shown", [range(15), range(40, 100)], ids=["early", "late"])
+def test_a_fish_that_lingers_is_looked_at_throughout(clip, shown):
+    stay = [paint(Painted(0.5 + 0.25 * np.sin(step / 8), spot=ULCER if step in shown else None)) for step in range(100)]
     assert verdicts(watch(clip(stay, fps=5))) == ["lesion"]
 
 
 def test_the_tail_of_a_large_fish_that_is_leaving_is_no_second_fish(clip):
     leaving = [paint(Painted(x, length=0.6, spot=ULCER)) for x in np.arange(-0.3, 1.35, 0.02)]
     assert verdicts(watch(clip(leaving))) == ["lesion"]
+
+
+def test_a_fish_that_enters_along_the_edge_as_another_leaves_is_no_tail(clip):
+    back = [paint(Painted(x, 0.05), Painted(2.2 - x, 0.05, spot=ULCER)) for x in np.arange(-0.2, 2.4, 0.02)]
+    assert verdicts(watch(clip(back))) == ["healthy", "lesion"]
 
 
 def test_a_fish_that_lies_still_is_recorded_although_others_hide_it(clip):
