@@ -4,10 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import timm
+from huggingface_hub import constants
 
 from edgefish.core.errors import InputError
 
 RANDOM = "none"
+# Some sites set this to years, to mean no limit. From httpcore2 2.19 on, connecting then overflows.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86400)
 
 
 def timm_network(name: str, weights: str, **options: Any) -> Any:
