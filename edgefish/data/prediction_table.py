@@ -40,13 +40,12 @@ def distinct_names(photos: Sequence[Path], known: Mapping[Path, str], taken: Ite
 class PredictionTable:
     def __init__(self, out: Path, overwrite: bool) -> None:
         self.out, self._path, self._overwrite = out, out / PREDICTIONS_TABLE, overwrite
-        self._rows = self._read() if self._path.is_file() else []
-        self._holders = {Path(row["mask"]).stem: row for row in self._rows if row.get("mask")}
+        self._load()
         self._earlier: dict[str, Row] = {}  # by the place of each photo that was predicted before
 
     def name_outputs(self, photos: Sequence[Path], classifying: bool) -> dict[str, Path]:
         """The photos by their outputs' name. A changed file takes over the name of the one that was in its place."""
-        self._earlier = _rows_of(photos, [row for row in self._rows if _is_classifiers(row) == classifying])
+        self._earlier = _rows_of(_checksums(photos, self._rows), self._rows, classifying)
         own = {id(row): where for where, row in self._earlier.items()}
         names = {row["photo"]: name for name, row in self._holders.items() if id(row) not in own}
         names |= {own[id(row)]: name for name, row in self._holders.items() if id(row) in own}
@@ -63,6 +62,8 @@ class PredictionTable:
         return None if holder is self._earlier.get(where) else holder
 
     def add(self, rows: Sequence[Row]) -> None:
+        self._load()  # again, since someone may have saved it while the photos were predicted
+        self._earlier = _rows_of({row["photo"]: row["checksum"] for row in rows}, self._rows, _is_classifiers(rows[0]))
         for row in rows:
             if "mask" in row and (other := self.displaced(Path(row["mask"]).stem, row["photo"])):
                 other["mask"] = None
@@ -72,6 +73,10 @@ class PredictionTable:
                 self._rows.append(row)
         columns = list(dict.fromkeys(name for row in (rows[0], *self._rows) for name in row))
         write_csv(self._path, columns, ([row.get(name) for name in columns] for row in self._rows))
+
+    def _load(self) -> None:
+        self._rows = self._read() if self._path.is_file() else []
+        self._holders = {Path(row["mask"]).stem: row for row in self._rows if row.get("mask")}
 
     def _read(self) -> list[Row]:
         try:  # for writing too, or the masks would be left without their rows
@@ -90,13 +95,19 @@ class PredictionTable:
         return []
 
 
-def _rows_of(photos: Sequence[Path], rows: Sequence[Row]) -> dict[str, Row]:
-    """By each photo's place: the row of the same picture there, or else of one that has moved and kept its name."""
-    left, file_names = dict(enumerate(rows)), {Path(row["photo"]).name for row in rows}
-    checksums, found = {}, {}
+def _checksums(photos: Sequence[Path], rows: Sequence[Row]) -> dict[str, str]:
+    """By place, of the photos that a row could be about."""
+    file_names, checksums = {Path(row["photo"]).name for row in rows}, {}
     for photo in (photo for photo in photos if photo.name in file_names):
         with suppress(InputError):  # its prediction will say why
             checksums[place(photo)] = fingerprint(photo)
+    return checksums
+
+
+def _rows_of(checksums: Mapping[str, str], table: Sequence[Row], classifying: bool) -> dict[str, Row]:
+    """By each photo's place: the row of the same picture there, or else of one that has moved and kept its name."""
+    rows = [row for row in table if _is_classifiers(row) == classifying]
+    left, found = dict(enumerate(rows)), {}
     for index, row in enumerate(rows):
         if (where := row["photo"]) in checksums and row.get("checksum") in (checksums[where], "", None):
             found[where] = left.pop(index)

@@ -81,6 +81,15 @@ def test_an_interrupted_prediction_can_be_run_again(few_photos, tmp_path):
     assert succeeds("predict", "starter", few_photos, "--out", tmp_path)["photos"] == len(table(tmp_path)) == 12
 
 
+def test_rows_that_are_saved_during_a_prediction_are_kept(few_photos, tmp_path):
+    first, second = find_photos(few_photos)[:2]
+    opened = PredictionTable(tmp_path, overwrite=False)
+    photos = opened.name_outputs([first], classifying=False)
+    succeeds("predict", "starter", second, "--out", tmp_path)
+    predict_photos(load("starter"), photos, opened, Extras(), lambda done, total: None)
+    assert [Path(row["photo"]).name for row in table(tmp_path)] == [second.name, first.name]
+
+
 def test_a_dark_blurred_or_empty_photo_is_not_called_healthy(photo, tmp_path):
     (photos := tmp_path / "photos").mkdir()
     water = Image.fromarray(np.random.default_rng(0).integers((20, 90, 110), (50, 120, 140), (224, 224, 3), np.uint8))
@@ -90,7 +99,7 @@ def test_a_dark_blurred_or_empty_photo_is_not_called_healthy(photo, tmp_path):
     Image.open(photo).convert("L").filter(ImageFilter.GaussianBlur(12)).save(photos / "fouled.png")
     assert succeeds("predict", "starter", photos, "--out", tmp_path / "out")["unclear"] == 2
     verdicts = [(row["picture"], row["flagged"]) for row in table(tmp_path / "out")]
-    assert verdicts[:3] == [("no fish", ""), ("dark", ""), ("blurred", "")] and verdicts[3][0] != "blurred"
+    assert verdicts[:3] == [("no fish", ""), ("dark", ""), ("blurred", "")] and verdicts[3][0] in ("ok", "no fish")
 
 
 def test_a_bad_photo_is_named_and_the_others_are_finished(tank_model, photo, tmp_path):
@@ -149,5 +158,7 @@ def test_a_persons_column_and_the_other_rows_outlast_a_new_prediction(tank_model
     text = file.read_text(encoding="utf-8-sig")
     file.write_text(text.replace("treated", "sår"), encoding="cp1252")
     assert "CSV UTF-8" in refusal("predict", tank_model, photo, "--out", "out")
+    file.write_text(text.replace("photo", "name", 1), encoding="utf-8")
+    assert "no column 'photo'" in refusal("predict", tank_model, photo, "--out", "out")
     file.write_text(text.replace(",", ";"), encoding="utf-8")
     assert "semicolons" in refusal("predict", tank_model, photo, "--out", "out", "--overwrite")
