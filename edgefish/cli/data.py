@@ -121,12 +121,12 @@ def frames(
     as_json: JsonFlag = False,
 ) -> None:
     """Save the most varied sharp frames of each video, for labelling."""
-    from edgefish.core.media import VIDEO_SUFFIXES
+    from edgefish.core.media import is_video
     from edgefish.core.photos import find_files
     from edgefish.data.video_frames import sample_frames
 
     def videos_in(folder: Path) -> list[Path]:
-        if found := [file for file in find_files(folder) if file.suffix.lower() in VIDEO_SUFFIXES]:
+        if found := list(filter(is_video, find_files(folder))):
             return found
         raise InputError(f"{folder} holds no videos. Check the path.")
 

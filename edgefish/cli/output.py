@@ -55,11 +55,12 @@ class Refusals(list[str]):
 
 
 def check_model_is_first(model: str) -> None:
-    from edgefish.core.media import VIDEO_SUFFIXES
-    from edgefish.core.photos import PHOTO_SUFFIXES
+    from edgefish.core.media import is_video
+    from edgefish.core.photos import is_photo
 
     camera = "://" in model or model.startswith("gst:")  # never repeat it: it may hold a password
-    if camera or (Path(model).suffix.lower() in PHOTO_SUFFIXES | VIDEO_SUFFIXES and not Path(model).is_dir()):
+    path = Path(model)
+    if camera or ((is_photo(path) or is_video(path)) and not path.is_dir()):
         raise InputError(f"The first argument is {'a camera' if camera else model}. Put the model first.")
 
 

@@ -108,10 +108,11 @@ def run_site(
 ) -> Outcome:
     if overlay and not any(isinstance(source, VideoFile) for source in sources):
         raise InputError("--overlay draws on video files. Watch cameras with --serve; for photos use edgefish predict.")
-    for name in TABLES if any(not source.live for source in sources) else ():
+    files = [source for source in sources if not source.live]
+    for name in TABLES if files else ():
         check_unedited(out / name)
     loop = Loop(model, site, edgefish.load(site.inspector, site.backend) if site.inspector else None)
-    _keep_times([source for source in sources if not source.live], out)
+    _keep_times(files, out)
     with _on_signals(loop.stop), ExitStack() as parts:
         views = {(one.camera.tank, one.identity, one.camera.region): one.camera.name for one in sources if one.live}
         for view, name in views.items():

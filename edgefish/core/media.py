@@ -16,6 +16,10 @@ _CLOCK = re.compile(
 )
 
 
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
 def plausible_time(stated: datetime) -> float | None:
     """One that names no time zone is in this computer's."""
     in_range = 2000 < stated.year <= datetime.now().year + 1  # on Windows, some others have no timestamp

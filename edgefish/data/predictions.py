@@ -12,7 +12,7 @@ from edgefish.core.clarity import clarity
 from edgefish.core.errors import InputError
 from edgefish.core.files import atomic_path, fingerprint
 from edgefish.core.geometry import Size, resize
-from edgefish.core.media import VIDEO_SUFFIXES
+from edgefish.core.media import is_video
 from edgefish.core.model import Model
 from edgefish.core.outputs import PREDICTIONS_FOLDERS
 from edgefish.core.overlay import draw_overlay
@@ -42,12 +42,12 @@ class Outcome:
 
 def given_photos(paths: Sequence[Path], out: Path) -> list[Path]:
     """An earlier prediction's pictures are not photos."""
-    own = [(out / folder).resolve() for folder in PREDICTIONS_FOLDERS]  # an interrupted one leaves no table
+    own = [(out / folder).resolve() for folder in PREDICTIONS_FOLDERS]  # a killed one leaves no table
     photos: dict[Path, Path] = {}
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
-        if path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES:
+        if path.is_file() and is_video(path):
             raise InputError(f"{path} is a video. Use `edgefish run` for it.")
         if path.resolve() == out.resolve():
             raise InputError(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
-from edgefish.core.media import VIDEO_SUFFIXES
+from edgefish.core.media import is_video
 from edgefish.core.parallel import Progress
 from edgefish.core.photos import find_files, is_photo
 from edgefish.data.grouping import group_photos
@@ -35,7 +35,7 @@ def unlabelled_photos(
     for path in paths:
         files = [path]
         if path.is_dir():
-            files = [file for file in find_files(path) if is_photo(file) or file.suffix.lower() in VIDEO_SUFFIXES]
+            files = [file for file in find_files(path) if is_photo(file) or is_video(file)]
         if not files:
             raise InputError(f"{path} holds no photos or videos. Check the path after --unlabelled.")
         for file in files:

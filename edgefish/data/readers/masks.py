@@ -121,9 +121,8 @@ def _colours(rgba: np.ndarray, counts: np.ndarray | int = 1) -> np.ndarray:
     """0xRRGGBB of pixels, or of a palette's entries with how many pixels each has. What is transparent is black."""
     opaque = rgba[..., 3] > 0
     colours = (rgba[..., 0].astype(np.int32) << 16 | rgba[..., 1].astype(np.int32) << 8 | rgba[..., 2]) * opaque
-    if not np.any(colours * counts) and np.sum(opaque * counts) < np.sum(
-        ~opaque * counts
-    ):  # black paint on a clear layer
+    # Black paint on a clear layer reads as white.
+    if not np.any(colours * counts) and np.sum(opaque * counts) < np.sum(~opaque * counts):
         colours[opaque] = 0xFFFFFF
     return colours
 

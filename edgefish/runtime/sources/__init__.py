@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Box, same_part
-from edgefish.core.media import VIDEO_SUFFIXES
+from edgefish.core.media import is_video
 from edgefish.core.photos import find_files, is_photo
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources import gstreamer
@@ -129,7 +129,7 @@ def _files(camera: Camera, path: Path, written: str, out: Path | None) -> Iterat
         if own == path:
             raise InputError(f"{path} is both a source and --out. Give the results a folder of their own.")
         files = [file for file in files if not file.is_relative_to(own)]
-    photos, videos = list(filter(is_photo, files)), [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
+    photos, videos = list(filter(is_photo, files)), list(filter(is_video, files))
     sources: list[Source] = [Photos(camera, path, photos)] if photos else []
     stills, left_out = {photo.with_suffix("") for photo in photos}, []
     for video in videos:
