@@ -9,7 +9,7 @@ import numpy as np
 
 from edgefish.core.files import atomic_path
 from edgefish.core.geometry import Fit, Size
-from edgefish.core.overlay import draw_overlay
+from edgefish.core.overlay import FONT, WHITE, draw_overlay
 from edgefish.core.video_writer import VideoWriter
 from edgefish.runtime.jobs import Job
 from edgefish.runtime.sources.base import Source
@@ -18,7 +18,6 @@ from edgefish.runtime.tracking import Track
 
 LARGEST = Size(960, 960)
 PARTIAL = "-partial"
-WHITE = (255, 255, 255)
 
 
 def draw(job: Job, tracks: list[Track]) -> np.ndarray:
@@ -26,14 +25,14 @@ def draw(job: Job, tracks: list[Track]) -> np.ndarray:
     size = min(job.fit.source, Fit(job.fit.source, LARGEST).content, key=lambda size: size.area)
     rgb = job.shot.picture.rgb(size)
     if not job.prediction:
-        return cv2.putText(rgb.copy(), f"not seen: {job.state}", (12, 32), cv2.FONT_HERSHEY_SIMPLEX, 0.8, WHITE, 2)
-    rgb = draw_overlay(rgb, job.prediction.mask_at(size), job.prediction.spec.classes)
+        return cv2.putText(rgb.copy(), f"not seen: {job.state}", (12, 32), FONT, 0.8, WHITE, 2)
+    rgb = draw_overlay(rgb, job.prediction.mask_at(size), job.prediction.spec.classes, with_key=True)
     scale = size.width / job.cells.shape[1]
     for track in tracks:
         if track.detection and track.sightings > 2:
             left, top, right, bottom = (round(edge * scale) for edge in track.detection.box)
             cv2.rectangle(rgb, (left, top), (right, bottom), WHITE)
-            cv2.putText(rgb, str(track.number), (left + 3, top + 14), cv2.FONT_HERSHEY_SIMPLEX, 0.45, WHITE)
+            cv2.putText(rgb, str(track.number), (left + 3, top + 14), FONT, 0.45, WHITE)
     return rgb
 
 
