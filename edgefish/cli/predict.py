@@ -16,6 +16,7 @@ from edgefish.cli.output import (
     check_model_is_first,
     command,
     finish,
+    note,
     progress,
 )
 from edgefish.core.errors import InputError
@@ -47,6 +48,8 @@ def predict(
         raise InputError(f"{model} is a classifier, and has no masks. Drop --labelme, --overlays and --confidence.")
     with progress("Photos") as advance:
         outcome = predict_photos(loaded, photos, table, Extras(labelme, overlays, confidence), advance)
+    for labels in outcome.outdated_labels:
+        note(f"Warning: {labels} was corrected before its photo changed. Check that its outlines still fit.")
     refused = Refusals()
     for message in outcome.refused:
         refused.add(message)

@@ -61,6 +61,9 @@ class PredictionTable:
         holder = self._holders.get(name)
         return None if holder is self._earlier.get(where) else holder
 
+    def has_moved(self, where: str) -> bool:
+        return where in self._earlier and self._earlier[where]["photo"] != where
+
     def add(self, rows: Sequence[Row]) -> None:
         self._load()  # again, since someone may have saved it while the photos were predicted
         self._earlier = _rows_of({row["photo"]: row["checksum"] for row in rows}, self._rows, _is_classifiers(rows[0]))

@@ -20,7 +20,7 @@ from edgefish.core.parallel import Progress, in_order
 from edgefish.core.photos import find_photos, photo_size, read_photo, write_mask
 from edgefish.core.spec import ModelSpec
 from edgefish.data.prediction_table import PredictionTable, Row, mask_name, place
-from edgefish.data.prelabels import write_prelabel
+from edgefish.data.prelabels import relink, remove_if_uncorrected, write_prelabel
 
 OVERLAY_SIDE = 1600
 NO_FISH = "no fish"
@@ -38,6 +38,7 @@ class Outcome:
     rows: list[Row]
     refused: list[str]  # why each unreadable file was left out
     kept_labels: int  # Labelme files that existed, and were left as they were
+    outdated_labels: list[Path]  # someone's corrections, made for a photo that has since been changed or replaced
 
 
 def given_photos(paths: Sequence[Path], out: Path) -> list[Path]:
@@ -64,7 +65,18 @@ def given_photos(paths: Sequence[Path], out: Path) -> list[Path]:
 def predict_photos(
     model: Model, photos: dict[str, Path], table: PredictionTable, extras: Extras, progress: Progress
 ) -> Outcome:
-    out, kept_labels = table.out, []
+    out, kept_labels, outdated_labels = table.out, [], []
+
+    def revise_earlier_outputs(name: str, photo: Path, labels: Path) -> None:
+        if not (other := table.displaced(name, where := place(photo))):
+            if table.has_moved(where):
+                relink(labels, photo)
+            return
+        for stale in (f"overlays/{name}.jpg", f"confidence/{name}.png"):
+            (out / stale).unlink(missing_ok=True)
+        if other["photo"] == where:  # its outlines would now be laid on this picture
+            remove_if_uncorrected(labels)
+            outdated_labels.extend([labels] if labels.exists() else [])
 
     def segment(name: str, photo: Path) -> Row:
         size, classes = photo_size(photo), model.spec.classes
@@ -72,15 +84,15 @@ def predict_photos(
         rgb = read_photo(photo, model.spec.fit(size).content)
         prediction = model.predict(rgb, size)
         write_mask(out / mask_name(name), prediction.mask, classes)
-        if table.displaced(name, place(photo)):
-            for stale in (f"overlays/{name}.jpg", f"confidence/{name}.png"):
-                (out / stale).unlink(missing_ok=True)
+        labels = out / "labelme" / f"{name}.json"
+        revise_earlier_outputs(name, photo, labels)
         if extras.overlays:
-            overlay = draw_overlay(resize(read_photo(photo, shown), shown), prediction.mask_at(shown), classes)
+            picture_shown = resize(read_photo(photo, shown), shown)
+            overlay = draw_overlay(picture_shown, prediction.mask_at(shown), classes, with_key=True)
             _save(overlay, out / "overlays" / f"{name}.jpg")
         if extras.confidence:
             _save((255 * prediction.confidence + 0.5).astype(np.uint8), out / "confidence" / f"{name}.png")
-        if extras.labelme and not write_prelabel(photo, prediction.mask, classes, out / "labelme" / f"{name}.json"):
+        if extras.labelme and not write_prelabel(photo, prediction.mask, classes, labels):
             kept_labels.append(name)
         figures, picture = asdict(prediction.measurement), _clarity(rgb, prediction.fit.content, model.spec)
         picture = NO_FISH if picture == "ok" and figures["body_area"] == 0 else picture
@@ -114,7 +126,8 @@ def predict_photos(
     finally:  # also after Ctrl-C, so that every mask has its row
         if rows := [row for row in map(results.get, photos) if isinstance(row, dict)]:
             table.add(rows)
-    return Outcome(rows, [error for error in map(results.get, photos) if isinstance(error, str)], len(kept_labels))
+    refused = [error for error in map(results.get, photos) if isinstance(error, str)]
+    return Outcome(rows, refused, len(kept_labels), sorted(outdated_labels))
 
 
 def _clarity(rgb: np.ndarray, seen_at: Size, spec: ModelSpec) -> str:

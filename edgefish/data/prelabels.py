@@ -8,6 +8,7 @@ import os
 import zlib
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -19,6 +20,9 @@ from edgefish.core.labelme import labelme_document
 from edgefish.core.photos import open_image, read_photo
 from edgefish.data.source import read_json
 
+SEAL = "edgefishChecksum"  # of the flags and shapes as the model left them
+UNREADABLE = InputError, OSError, LookupError, TypeError, ValueError
+
 
 def write_prelabel(photo_path: Path, mask: np.ndarray, classes: ClassScheme, out_json: Path) -> bool:
     """Write `out_json`, pointing at the photo where it lies. False if it exists: it may hold someone's corrections."""
@@ -26,19 +30,42 @@ def write_prelabel(photo_path: Path, mask: np.ndarray, classes: ClassScheme, out
         out_json = out_json.with_stem(f"{out_json.stem}-{zlib.crc32(bytes(photo_path.resolve())):08x}")
     if out_json.exists():
         return False
-    try:
-        image_path = Path(os.path.relpath(photo_path.resolve(), out_json.parent.resolve()))
-    except ValueError:  # on another Windows drive
-        image_path = photo_path.resolve()
-    document = labelme_document(mask, classes, image_path.as_posix()) | {"imageData": _copy_for_labelme(photo_path)}
+    document = labelme_document(mask, classes, _link(out_json, photo_path))
+    document |= {"imageData": _copy_for_labelme(photo_path), SEAL: _seal(document)}
     write_atomically(out_json, json.dumps(document), durable=False)
     return True
 
 
+def remove_if_uncorrected(labels: Path) -> None:
+    with suppress(*UNREADABLE):
+        if (document := read_json(labels))[SEAL] == _seal(document):
+            labels.unlink()
+
+
+def relink(labels: Path, moved_photo: Path) -> None:
+    with suppress(*UNREADABLE):
+        if not _linked(labels, document := read_json(labels)).exists():
+            write_atomically(labels, json.dumps(document | {"imagePath": _link(labels, moved_photo)}))
+
+
+def _seal(document: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps([document["flags"], document["shapes"]]).encode())
+
+
+def _link(labels: Path, photo: Path) -> str:
+    try:
+        return Path(os.path.relpath(photo.resolve(), labels.parent.resolve())).as_posix()
+    except ValueError:  # on another Windows drive
+        return photo.resolve().as_posix()
+
+
+def _linked(labels: Path, document: dict[str, Any]) -> Path:
+    return labels.parent / PureWindowsPath(document["imagePath"]).as_posix()
+
+
 def _is_for_another_photo(labels: Path, photo: Path) -> bool:
-    with suppress(InputError, OSError, LookupError, TypeError, ValueError):
-        stated = labels.parent / PureWindowsPath(read_json(labels)["imagePath"]).as_posix()
-        return not filecmp.cmp(photo, stated)
+    with suppress(*UNREADABLE):
+        return not filecmp.cmp(photo, _linked(labels, read_json(labels)))
     return False
 
 

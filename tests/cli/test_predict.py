@@ -123,6 +123,24 @@ def test_a_persons_masks_and_corrections_are_not_overwritten(tank_model, photo, 
     assert [row["mask"] for row in table(tmp_path)] == [f"masks/{photo.stem}.png", "masks/new.png"]
 
 
+def test_prelabels_follow_a_photo_that_is_replaced_or_moved(tank_model, tank_photos, tmp_path):
+    (folder := tmp_path / "card").mkdir()
+    labels, others = tmp_path / "out/labelme/a.json", iter(find_photos(tank_photos))
+
+    def predict(replaced):
+        if replaced:
+            shutil.copy(next(others), folder / "a.jpg")
+        result = edgefish("predict", tank_model, folder, "--out", tmp_path / "out", "--labelme")
+        return json.loads(labels.read_text()), "still fit" in " ".join(result.err.split())
+
+    (first, _), (second, warned) = predict(replaced=True), predict(replaced=True)
+    assert first["shapes"] != second["shapes"] and not warned
+    labels.write_text(json.dumps(approved := second | {"flags": {"model-labelled": False}}))
+    folder = folder.rename(tmp_path / "archive")
+    assert predict(replaced=False) == (moved := approved | {"imagePath": "../../archive/a.jpg"}, False)
+    assert predict(replaced=True) == (moved, True)
+
+
 def test_bad_paths_are_refused(tank_model, photo, tmp_path):
     assert "No photos" in refusal("predict", tank_model, tmp_path, "--out", tmp_path / "out")
     assert "holds the photos" in refusal("predict", tank_model, photo.parent, "--out", photo.parent)
