@@ -152,6 +152,7 @@ def test_a_phones_photos_are_one_tank_and_count_once(few_photos, tmp_path):
     photos = [shutil.copy(photo, phone / f"IMG_{n}.JPG") for n, photo in enumerate(find_photos(few_photos)[:2])]
     film(phone / "IMG_0.MOV", crossing())
     assert succeeds("run", "starter", phone, "--out", tmp_path / "whole")["frames"] == 2
+    assert succeeds("run", "starter", *phone.iterdir(), "--out", tmp_path / "globbed")["frames"] == 2
     (other := tmp_path / "other/phone").mkdir(parents=True)
     succeeds("run", "starter", *photos, shutil.copy(find_photos(few_photos)[2], other), "--out", tmp_path / "loose")
     tanks = rows(tmp_path / "loose", "SELECT tank, count(*) FROM sources GROUP BY 1")

@@ -60,20 +60,33 @@ def open_sources(cameras: Sequence[Camera], folder: Path = Path(), out: Path | N
     sources: dict[str, Source] = {}
     first_with: dict[tuple[Box, str | None], Source] = {}
     photos_read: dict[Box, dict[str, Path]] = {}
-    for camera in cameras:
-        part = next((region for region in photos_read if same_part(region, camera.region)), camera.region)
+    for source in _without_live_photo_clips([each for camera in cameras for each in _open(camera, folder, out)]):
+        own = source.camera.region
+        part = next((region for region in photos_read if same_part(region, own)), own)
         already_read = photos_read.setdefault(part, {})
-        for source in _open(camera, folder, out):
-            if isinstance(source, Photos):
-                source.already_read = already_read
-            first = first_with.setdefault((part, source.recording), source)
-            if source.recording and first is not source:
-                first.problems.append(f"{source.location} repeats {first.location}, so it was left out.")
-                continue
-            name = _unused(source.camera.name, sources)
-            source.camera = source.camera.model_copy(update={"name": name})
-            sources[name] = source
+        if isinstance(source, Photos):
+            source.already_read = already_read
+        first = first_with.setdefault((part, source.recording), source)
+        if source.recording and first is not source:
+            first.problems.append(f"{source.location} repeats {first.location}, so it was left out.")
+            continue
+        name = _unused(source.camera.name, sources)
+        source.camera = source.camera.model_copy(update={"name": name})
+        sources[name] = source
     return list(sources.values())
+
+
+def _without_live_photo_clips(sources: list[Source]) -> Iterator[Source]:
+    stills = {path.with_suffix(""): each for each in sources if isinstance(each, Photos) for path in each.paths}
+    for source in sources:
+        if (
+            isinstance(source, VideoFile)
+            and (photos := stills.get(source.path.with_suffix("")))
+            and 0 < (source.frame_count or 0) <= LIVE_PHOTO_SECONDS * source.fps
+        ):
+            photos.problems.append(f"{source.path} is the moving part of a photo, so it was left out.")
+        else:
+            yield source
 
 
 def located(path: str | Path, folder: Path) -> Path:
@@ -131,17 +144,12 @@ def _files(camera: Camera, path: Path, written: str, out: Path | None) -> Iterat
         files = [file for file in files if not file.is_relative_to(own)]
     photos, videos = list(filter(is_photo, files)), list(filter(is_video, files))
     sources: list[Source] = [Photos(camera, path, photos)] if photos else []
-    stills, left_out = {photo.with_suffix("") for photo in photos}, []
+    left_out = []
     for video in videos:
         try:
-            source = VideoFile(camera.model_copy(update={"name": f"{camera.name}/{video.stem}"}), video)
+            sources.append(VideoFile(camera.model_copy(update={"name": f"{camera.name}/{video.stem}"}), video))
         except InputError as error:  # such as the clip that is still being recorded
             left_out.append(str(error))
-            continue
-        if video.with_suffix("") in stills and 0 < (source.frame_count or 0) <= LIVE_PHOTO_SECONDS * source.fps:
-            left_out.append(f"{video} is the moving part of a photo, so it was left out.")
-        else:
-            sources.append(source)
     if not sources:
         raise InputError(left_out[0] if left_out else f"{path} holds no photos or videos. Check the path.")
     sources[0].problems += left_out

@@ -68,6 +68,7 @@ class Photos(Source):
 
     def __init__(self, camera: Camera, location: Path, paths: list[Path]) -> None:
         super().__init__(camera, str(location))
+        self.paths = paths
         self._times: dict[Path, float] = {}
         self._stated = {path: time_taken(path) or time_in_name(path) for path in paths}
         self._earlier: EarlierStart = lambda recording: math.inf
