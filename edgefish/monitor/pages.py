@@ -6,6 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from edgefish.core.model_file import STARTER_CAUTION
+
 
 def percent(share: float | None) -> str:
     if share is None:
@@ -30,6 +32,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_templates.globals["starter_caution"] = STARTER_CAUTION
 _templates.filters |= {
     "percent": percent,
     "duration": duration,
