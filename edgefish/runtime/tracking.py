@@ -20,6 +20,7 @@ FASTEST = 6.0  # body lengths a second, for a fish whose speed is not yet known
 SCENERY_MEMORY = 600.0  # after that, what lies at the same place may be a fish
 AREA_HALF_LIFE = 3.0  # a fish may shrink this fast just by swimming away
 MOST_COST = 1.6
+SPARSE = 0.15  # between frames. Below this, what shows in only one or two of them is a flicker
 FLASH = 12.0  # levels of colour that halve a view's quality
 
 Edges = tuple[float, float, float, float]
@@ -130,12 +131,19 @@ class Tracker:
         self._usual_area = grid.area / 50
         self._still_places: deque[tuple[Edges, float]] = deque(maxlen=50)  # and when something last lay there
         self._leaving: list[Edges] = []
+        self._step = 0.0
+        self._passages = self._glimpses = 0
+
+    @property
+    def needs_more_frames(self) -> bool:
+        """Whether many fish have come and gone in too few frames to be counted."""
+        return self._glimpses >= max(6, self._passages / 3)
 
     def update(self, detections: list[Detection], now: float) -> list[Track]:
         """Move on to a frame. Returns the passages that have ended."""
+        self._step, self._now = now - self._now, now
         for track in self.tracks:
-            track.coast(now - self._now)
-        self._now = now
+            track.coast(self._step)
         for first, second in itertools.combinations([track for track in self.tracks if track.sightings > 2], 2):
             if (shared := _overlap(first.box, second.box)) and shared > 0.1 * min(_area(first.box), _area(second.box)):
                 first.crowded = second.crowded = True
@@ -166,6 +174,8 @@ class Tracker:
         """Forget a track, and say whether it was a passage."""
         self.tracks.remove(track)
         passed = self.is_passage(track)
+        self._passages += passed
+        self._glimpses += self._is_glimpse(track)
         if passed and track.was_inside:
             self._usual_area += 0.2 * (track.largest_area - self._usual_area)
         if not track.has_moved and track.lasted >= 1:
@@ -187,6 +197,11 @@ class Tracker:
             for place, when in self._still_places
         )
         return track.lasted >= 1 and track.misses <= 0.1 * track.sightings and not known
+
+    def _is_glimpse(self, track: Track) -> bool:
+        if track.sightings >= 3 or self._step < SPARSE or track.score < self._settings.thresholds.fish_logit:
+            return False
+        return track.was_inside and track.clear_sightings > 0 and track.largest_area >= 0.4 * self._usual_area
 
     @staticmethod
     def _priority(pair: tuple[float, int, Track]) -> float:

@@ -53,7 +53,7 @@ class Watch:
         self._quiet_until: dict[CameraState, float] = {}
         self._screened: tuple[CameraState, Prediction | None, list[Detection]] = "ok", None, []
         self._time, self._last_ok = source.start, 0.0
-        self.started = self.closed = False
+        self.started = self.closed = self._warned_of_rate = False
         self.frames = self.dropped = 0
         self.not_seen: Counter[str] = Counter()
         if source.live:
@@ -138,6 +138,7 @@ class Watch:
         if job.state == "ok":
             self._last_ok = shot.position
             self._counter.see(job)
+            self._check_frame_rate()
         elif shot.position - self._last_ok > BRIEF_LOSS:
             self._counter.finish()
         self._timings.lap("track", clock)
@@ -162,6 +163,16 @@ class Watch:
             for viewer in viewers:
                 viewer.show(self._name, shot.position, overlay)
             self._timings.lap("overlay", recorded)
+
+    def _check_frame_rate(self) -> None:
+        counter = self._counter
+        if isinstance(counter, TrackedFish) and counter.tracker.needs_more_frames and not self._warned_of_rate:
+            self._warned_of_rate = True
+            advice = "Raise its frame rate" + (", or run fewer cameras here." if self.dropped else ".")
+            problem = f"{self._name} misses many fish, since they pass in under three frames. {advice}"
+            self.source.problems.append(problem)
+            if self.source.live:  # whose run may never end
+                log.warning(problem)
 
     def _submit(self, item: Case | Record) -> None:
         if self.source.live and self._inspector.waiting >= LIVE_BACKLOG:  # a file's reader waits instead

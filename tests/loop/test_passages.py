@@ -29,6 +29,15 @@ def verdicts(records):
     return [passage.verdict for passage in records.passages()]
 
 
+@pytest.mark.parametrize(("fps", "frames", "warnings"), [(1, 4, 1), (2, 10, 0), (15, 4, 0)])
+def test_fish_that_pass_between_frames_are_warned_of(clip, fps, frames, warnings):
+    """At 15 frames a second, what shows in only two is a flicker."""
+    lanes = [crossing(frames, y=y) + [paint()] * fps for y in (0.2, 0.8) * 4]
+    records = watch(clip([picture for lane in lanes for picture in lane], fps=fps))
+    assert ["under three frames" in problem for problem in records.summary.problems] == [True] * warnings
+    assert len(records.passages()) == (8 if frames > 4 else 0)
+
+
 def test_each_fish_is_one_passage_with_its_figures(clip):
     records = watch(clip(crossing() + crossing(spot=ULCER)))
     healthy, diseased = records.passages()
