@@ -10,8 +10,9 @@ from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.parallel import Progress
 from edgefish.data.class_folders import is_class_folders
-from edgefish.data.readers import one_for_each_photo, read_source
+from edgefish.data.readers import read_source, set_aside_marked
 from edgefish.data.readers.labelme import UNCHECKED
+from edgefish.data.readers.rivals import one_for_each_photo
 from edgefish.data.sample import Dataset, Sample, Split
 from edgefish.data.scheme import BODY, choose_classes, is_fish, similar_names
 from edgefish.data.shapes import Outlines
@@ -91,6 +92,7 @@ def survey(
 ) -> Survey:
     sources = [read_source(path, progress) for path in sorted(set(map(absolute, paths)))]
     _refuse_unlabelled(sources)
+    set_aside_marked(sources)
     # One DATA folder may lie inside another, which then knows its photos better, or hold pre-labels for another's.
     best, doubles = one_for_each_photo(entry for source in reversed(sources) for entry in source.entries)
     located = {e.photo.path: (e, source) for source in sources for e in source.entries if best[e.photo.path] is e}

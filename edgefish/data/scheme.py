@@ -31,11 +31,11 @@ def choose_classes(
         body: str | None = class_name(asked)
         if not given and body not in used:
             raise InputError(f"No data has the body class '{asked}'. Choose one of: {', '.join(sorted(used))}.")
-    elif fish:
-        body = fish[0] if len(fish) == 1 else FISH
-    elif body := _surrounding_class(entries, sorted(used), sorted(set(used) - modelled)):
+    elif body := _surrounding_class(entries, set(used) - modelled, set(fish)):
         role = "the body" if asked else "background"
         notes.append(f"'{body}' surrounds the other classes, so it is taken as {role}, not as a disease.")
+    elif fish:
+        body = fish[0] if len(fish) == 1 else FISH
     whole = {name for name in used if is_fish(name) and name not in modelled}
     if renamed := sorted(whole - {FISH, class_name(asked)}):
         notes.append(f"Outlines named {some(renamed)} are taken as whole fish, not as a disease.")
@@ -44,7 +44,8 @@ def choose_classes(
         classes = given
     else:
         lists = sorted({entry.declared for entry in entries})  # sorted, so that the order of DATA does not matter
-        listed = [name for names in lists for name in names if not is_fish(name)]
+        # A list that names diseases teaches none, so with no lesion outlined the model only finds fish.
+        listed = [name for names in lists for name in names if not is_fish(name) and set(used) - bodies]
         diseases = tuple(name for name in dict.fromkeys([*listed, *sorted(used)]) if name not in bodies)
         classes = ClassScheme(body=body if asked else None, diseases=diseases)
         if len(classes.names) > IGNORE:
@@ -84,9 +85,14 @@ def similar_names(names: Sequence[str]) -> list[Problem]:
     return problems
 
 
-def _surrounding_class(entries: Sequence[Entry], names: Sequence[str], candidates: Sequence[str]) -> str | None:
-    """The class, if any, that is in most photos where others are, and whose outline holds nearly all their pixels."""
-    for name in candidates:
+def _surrounding_class(entries: Sequence[Entry], candidates: set[str], fish: set[str]) -> str | None:
+    """The class, if any, that is in most photos where others are, and whose outline holds nearly all their pixels.
+
+    Photos with a `fish` have their body already, as pre-labels do, and what else they show is no body.
+    """
+    with_fish = {name for entry in entries if entry.annotation.names & fish for name in entry.annotation.names}
+    entries = [entry for entry in entries if not entry.annotation.names & fish]
+    for name in sorted(candidates - with_fish):
         others = [entry for entry in entries if entry.annotation.names - {name}]
         shared = [entry for entry in others if name in entry.annotation.names]
         holders = sum(name in entry.annotation.names for entry in entries)
@@ -95,9 +101,11 @@ def _surrounding_class(entries: Sequence[Entry], names: Sequence[str], candidate
             continue
         own = enclosed = total = 0
         for entry in shared[:: -(-len(shared) // 30)]:
-            ids = dict.fromkeys(names, BODY + 1) | {name: BODY}
-            mask = entry.annotation.draw(ids, BODY, Fit(entry.size, Size(192, 192)).content).mask
-            if (points := cv2.findNonZero((mask == BODY).view(np.uint8))) is not None:
+            ids = dict.fromkeys(entry.annotation.names, BODY + 1) | {name: BODY}
+            size = Fit(entry.size, Size(192, 192)).content
+            mask = entry.annotation.draw(ids, BODY, size).mask
+            alone = entry.annotation.draw({name: BODY}, BODY, size).mask  # or a lesion on its edge would lie outside
+            if (points := cv2.findNonZero(alone)) is not None:
                 hull = cv2.fillConvexPoly(np.zeros_like(mask), cv2.convexHull(points), (1,))
                 enclosed += int((mask[hull > 0] > BODY).sum())
             own += int((mask == BODY).sum())

@@ -112,3 +112,16 @@ def test_one_lesion_inside_another_does_not_make_a_common_disease_the_body(tmp_p
     for number in range(8):
         labelme(tmp_path / f"{number}.jpg", ULCER, *[box("fungus", 13, 13, 15, 15)] * (number == 0))
     assert load_dataset([tmp_path], split_by="file").classes == ClassScheme(body=None, diseases=("fungus", "ulcer"))
+
+
+def test_a_body_is_known_by_a_lesion_on_its_edge_and_beside_prelabels(tmp_path):
+    labelme(tmp_path / "a.jpg", WRASSE, box("rot", 35, 5, 44, 34))
+    assert load_dataset([tmp_path]).classes == ClassScheme(body="wrasse", diseases=("rot",))
+    labelme(tmp_path / "b.jpg", FISH)
+    assert load_dataset([tmp_path]).classes == ClassScheme(body="wrasse", diseases=("rot",))
+
+
+def test_a_disease_that_lies_on_a_fish_is_no_body_where_it_surrounds_another(tmp_path):
+    labelme(tmp_path / "a.jpg", box("rot", 5, 5, 44, 34), ULCER)
+    labelme(tmp_path / "b.jpg", FISH, box("rot"))
+    assert load_dataset([tmp_path]).classes == ClassScheme(body="fish", diseases=("rot", "ulcer"))

@@ -185,3 +185,40 @@ def test_a_cvat_tag_of_a_disease_is_no_healthy_photo_and_an_empty_photo_is_named
     dataset = load_dataset([tmp_path])
     assert [sample.path.stem for sample in dataset.samples] == ["a", "empty", "well"]
     assert any("count as healthy" in note for note in dataset.notes)
+
+
+def test_two_exports_may_repeat_but_not_contradict_each_other(tmp_path):
+    save(tmp_path / "images/a.jpg")
+    for month in ("march", "april"):
+        coco(tmp_path / f"annotations/{month}.json", [SQUARE])
+    assert areas(tmp_path) == {"ulcer": 100} and not load_dataset([tmp_path]).notes
+    for older in ([], [[[value + 20 for value in SQUARE]]]):
+        coco(tmp_path / "annotations/march.json", *older)
+        with pytest.raises(InputError, match=r"outline a\.jpg differently"):
+            load_dataset([tmp_path])
+
+
+def test_an_export_without_its_photos_does_not_take_their_namesakes(tmp_path):
+    coco(tmp_path / "1/annotations/default.json", [[value + 20 for value in SQUARE]])
+    coco(tmp_path / "2/annotations/default.json", [SQUARE])
+    save(tmp_path / "2/images/a.jpg")
+    assert named_masks(tmp_path)["a"][15, 15] == "ulcer"
+
+
+def test_label_studios_empty_yolo_files_are_reported(tmp_path):
+    for name, line in (("a", f"0 {YOLO_SQUARE}"), ("b", "")):
+        save(tmp_path / f"images/{name}.jpg")
+        write(tmp_path / f"labels/{name}.txt", line)
+    write(tmp_path / "classes.txt", "ulcer")
+    assert not load_dataset([tmp_path]).notes
+    write(tmp_path / "notes.json", {"categories": [{"id": 0, "name": "ulcer"}]})
+    assert "count as healthy" in str(load_dataset([tmp_path]).notes)
+
+
+def test_a_listed_disease_is_kept_only_if_some_lesion_is_outlined(tmp_path):
+    save(tmp_path / "images/a.jpg")
+    write(tmp_path / "data.yaml", "names: [fish, ulcer, fungus]")
+    write(tmp_path / "labels/a.txt", f"0 {YOLO_SQUARE}")
+    assert load_dataset([tmp_path]).classes.diseases == ()
+    write(tmp_path / "labels/a.txt", f"2 {YOLO_SQUARE}")
+    assert load_dataset([tmp_path]).classes.diseases == ("ulcer", "fungus")

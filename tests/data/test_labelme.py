@@ -206,3 +206,19 @@ def test_a_heic_photos_prelabel_holds_a_copy_and_a_namesake_gets_its_own(tmp_pat
     with Image.open(io.BytesIO(base64.b64decode(json.loads(labels.read_text())["imageData"]))) as copy:
         assert copy.format == "JPEG" and np.abs(np.asarray(copy, int) - rgb).mean() < 5
     assert {sample.path for sample in load_dataset([labels.parent]).samples} == {heic, namesake}
+
+
+def test_a_persons_yolo_labels_come_before_a_prelabel_and_its_own_mask_does_not(tmp_path):
+    mask = np.full(SIZE[::-1], 2, np.uint8)
+    write_prelabel(save(tmp_path / "images/a.jpg"), mask, CLASSES, tmp_path / "labelme/a.json")
+    save(tmp_path / "masks/a.png", mask)
+    write(tmp_path / "predictions.csv", "photo")
+    assert load_dataset([tmp_path]).samples[0].model_labelled
+    write(tmp_path / "labels/a.txt", "0 0.1 0.1 0.5 0.1 0.5 0.5")
+    assert load_dataset([tmp_path]).samples[0].diseases == ("class_0",)
+
+
+def test_a_lesion_marked_by_a_point_is_known_from_another_folders_outlines(tmp_path):
+    labelme(tmp_path / "march/a.jpg", ULCER)
+    labelme(tmp_path / "april/b.jpg", box("fish"), {"label": "ulcer", "shape_type": "point", "points": [[12, 12]]})
+    assert [sample.path.stem for sample in load_dataset([tmp_path / "march", tmp_path / "april"]).samples] == ["a"]

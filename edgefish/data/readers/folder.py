@@ -45,8 +45,8 @@ class Folder:
         def likeness(path: Path) -> tuple[int, ...]:
             parts = [folded(part) for part in reversed(path.parts)]
             return (
-                _shared_start(ending, parts),
-                _shared_start(path.parts, label_file.parts),
+                shared_start(ending, parts),
+                shared_start(path.parts, label_file.parts),
                 folded(hint) in parts[1:3] or (split is not None and split == split_named(path.parts[:-1])),
                 -len(parts),
             )
@@ -90,7 +90,7 @@ class Folder:
         yield parent
 
 
-def _shared_start(first: Sequence[str], second: Sequence[str]) -> int:
+def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
     return sum(takewhile(bool, map(str.__eq__, first, second)))
 
 

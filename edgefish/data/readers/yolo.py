@@ -8,6 +8,7 @@ import numpy as np
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
 from edgefish.data.readers.class_lists import ClassList, find_class_list
+from edgefish.data.readers.coco import NOTHING_DRAWN
 from edgefish.data.readers.folder import Folder
 from edgefish.data.shapes import Outlines, Shape
 from edgefish.data.source import Entry, Photo, Problem, for_each, read_text, real_classes, split_of
@@ -29,8 +30,10 @@ def read_yolo(photos: Sequence[Path], folder: Folder) -> list[Entry]:
         rows = enumerate(map(str.split, read_text(path).splitlines()), 1)
         shapes = tuple(_shape(row, classes, size, f"{path}, line {number}") for number, row in rows if row)
         declared, remarks = (real_classes(classes.names.values()), ()) if classes else ((), (UNNAMED,))
+        # Label Studio writes notes.json, and an empty file for each photo that nobody has opened.
+        unopened = (NOTHING_DRAWN,) * (not shapes and "notes.json" in folder.listing(path.parents[1]))
         split = split_of(photo.path, folder.root)
-        return Entry(photo, size, Outlines(path, size, shapes), path, "YOLO", split, declared, remarks)
+        return Entry(photo, size, Outlines(path, size, shapes), path, "YOLO", split, declared, remarks + unopened)
 
     return for_each(entry, list(pairs), threads=False)
 

@@ -1,0 +1,60 @@
+"""Choosing among several label files for one photo."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from edgefish.core.errors import InputError
+from edgefish.core.geometry import Fit, Size
+from edgefish.data.readers.coco import NOTHING_DRAWN
+from edgefish.data.readers.folder import shared_start
+from edgefish.data.readers.labelme import UNCHECKED
+from edgefish.data.source import Entry, Problem
+
+RELABELLED = Problem("two_labels", "Some photos have a second label file, which was ignored", "Remove one of the two")
+COMPARED_AT = Size(192, 192)
+
+
+def one_for_each_photo(entries: Iterable[Entry]) -> tuple[dict[Path, Entry], list[Problem]]:
+    """The best labels of each photo, and a problem that names the files that lost."""
+    best: dict[Path, Entry] = {}
+    ignored: dict[Path, None] = {}
+    for entry in sorted(entries, key=_preference):
+        first = best.setdefault(entry.photo.path, entry)
+        if first.label_file == entry.label_file:
+            continue
+        if entry.format != "Labelme" and _standing(first) == _standing(entry) and not _draw_alike(first, entry):
+            raise InputError(
+                f"{first.label_file} and {entry.label_file} outline {entry.photo.path.name} differently. "
+                "Keep only the export that is up to date."
+            )
+        # Whole exports often repeat one another, as all.json does train.json, and that loses nothing.
+        if entry.format == "Labelme" or entry.annotation.names != first.annotation.names:
+            ignored[entry.label_file] = None
+    return best, [RELABELLED._replace(files=list(ignored))] * bool(ignored)
+
+
+def _preference(entry: Entry) -> tuple[int, ...]:
+    labels, photo = entry.label_file, entry.photo.path
+    namesake = labels.stem == photo.stem
+    return (
+        UNCHECKED in entry.remarks,  # a person's before a model's
+        NOTHING_DRAWN in entry.remarks,  # an earlier export lists the photos that nobody had reached
+        not (namesake and labels.parent == photo.parent),  # a photo's own JSON before a namesake or a copy
+        not namesake,
+        not entry.split,  # train.json before all.json
+        -shared_start(labels.parts, photo.parts),  # the nearer, since each export numbers its frames from the start
+    )
+
+
+def _standing(entry: Entry) -> tuple[object, ...]:
+    """Between two that are equal in this, nothing says which is the newer."""
+    return entry.format, UNCHECKED in entry.remarks, shared_start(entry.label_file.parts, entry.photo.path.parts)
+
+
+def _draw_alike(first: Entry, second: Entry) -> bool:
+    ids, size = {name: index for index, name in enumerate(first.annotation.names, 1)}, Fit(first.size, COMPARED_AT)
+    return first.annotation.names == second.annotation.names and np.array_equal(
+        *(entry.annotation.draw(ids, None, size.content).mask for entry in (first, second))
+    )
