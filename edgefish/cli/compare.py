@@ -36,21 +36,30 @@ def compare(
         from edgefish.train.run_folder import RunFolder
 
     records = {name: RunFolder(Path(name)).record() for name in (*ours, *others)}
-    first, samples, scored = records[ours[0]], list[Any](), {}
+    first, scored = records[ours[0]], {}
+    by_classes: dict[object, list[Any]] = {}  # labels are drawn with each run's own order of classes
     splits = first_met([record.splits for record in records.values()])
     if any(record.splits != splits for record in records.values()):
         note("The runs met different pictures. Those that any run trained on count as train for all, and so for val.")
     for name, record in records.items():
         if (record.config.split_by, record.config.resplit) != (first.config.split_by, first.config.resplit):
             raise InputError(f"{name} and {ours[0]} split the data differently. Compare runs with the same split.")
-        if (record.spec.classes, record.spec.task) != (first.spec.classes, first.spec.task):
+        if (set(record.spec.classes.names), record.spec.task) != (set(first.spec.classes.names), first.spec.task):
             raise InputError(f"{name} and {ours[0]} have different classes. Compare runs on the same data.")
         model = open_run(Path(name))
         with progress(name) as advance:
-            config = first.config
-            samples = samples or held_out(
-                replace(model, splits=splits), data or first.data, split, config.split_by, config.healthy, note, advance
-            )
+            if record.spec.classes not in by_classes:
+                config, tell = first.config, (lambda message: None) if by_classes else note
+                by_classes[record.spec.classes] = held_out(
+                    replace(model, splits=splits),
+                    data or first.data,
+                    split,
+                    config.split_by,
+                    config.healthy,
+                    tell,
+                    advance,
+                )
+            samples = by_classes[record.spec.classes]
             if record.spec.task == "classify":
                 scored[name] = comparison.resampled_classification(*class_probabilities(model, samples, advance))
                 telling = len(samples)

@@ -73,6 +73,15 @@ def test_compare_scores_an_old_and_a_new_run_on_what_neither_learnt_from(tank_ru
     assert succeeds("compare", tank_run, "--against", new, *data)["images"] == unseen
 
 
+def test_compare_takes_the_same_classes_in_another_order(tank_run, tmp_path):
+    swapped = RunFolder(shutil.copytree(tank_run, tmp_path / "swapped"))
+    record = swapped.record()
+    classes = record.spec.classes.model_copy(update={"diseases": record.spec.classes.diseases[::-1]})
+    swapped.write_record(record.model_copy(update={"spec": record.spec.model_copy(update={"classes": classes})}))
+    paired = succeeds("compare", tank_run, "--against", swapped.path)["paired"]
+    assert paired["lesion_iou"]["difference"] == 0 < paired["miou"]["difference"]
+
+
 def test_the_intervals_are_students_and_the_bootstraps():
     random, labels = np.random.default_rng(0), np.zeros(300, int)
     right = random.random((5, 300)) < 0.8
