@@ -19,6 +19,7 @@ class LabelledData:
     samples: list[Any]  # Samples, or a classifier's ClassSamples
     notes: list[str]
     splits: dict[str, str]
+    left_out: set[str]  # the keys in `splits` of photos that were found, and are not among the samples
 
     def split(self, name: str) -> list[Any]:
         return [sample for sample in self.samples if name in ("all", sample.split)]
@@ -45,16 +46,21 @@ def load_labelled(
             raise InputError("--healthy is for segmenters. For a classifier, make healthy fish one more class folder.")
         names = classes.diseases if classes else None
         folders = load_class_folders(paths, names=names, resplit=resplit, progress=progress, **splitting)
-        return LabelledData(
-            ClassScheme(body=None, diseases=folders.names), folders.samples, folders.notes, folders.splits
-        )
+        return _labelled(ClassScheme(body=None, diseases=folders.names), folders)
 
-    def load(classes: ClassScheme | None) -> Any:
+    def load(classes: ClassScheme | None, body_class: str | None = body_class) -> Any:
         return load_dataset(
             paths, body_class=body_class, healthy=healthy, classes=classes, progress=progress, **splitting
         )
 
     found = load(classes)
-    if inherited_body and not found.classes.body:
+    if body_class == "auto" and inherited_body in found.classes.diseases:
+        found = load(classes, inherited_body)
+    elif inherited_body and not found.classes.body:
         found = load(found.classes.model_copy(update={"body": inherited_body}))
-    return LabelledData(found.classes, found.samples, found.notes, found.splits)
+    return _labelled(found.classes, found)
+
+
+def _labelled(classes: ClassScheme, found: Any) -> LabelledData:
+    left_out = set(found.splits) - {sample.key for sample in found.samples}
+    return LabelledData(classes, found.samples, found.notes, found.splits, left_out)

@@ -5,7 +5,6 @@ import math
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -19,7 +18,7 @@ from edgefish.core.geometry import Size
 from edgefish.core.parallel import Progress, in_order
 from edgefish.core.spec import ModelSpec
 from edgefish.data.cache import AnySample, keep
-from edgefish.data.loading import load_labelled
+from edgefish.data.loading import LabelledData
 from edgefish.data.sample import Sample
 from edgefish.data.unlabelled import unlabelled_photos
 from edgefish.train.batches import training_window
@@ -44,35 +43,19 @@ class Plan:
     validation: list[Any]
     unlabelled: list[Any]  # with the teacher's labels
     teacher: Teacher | None
+    found_bodies: frozenset[str]  # the keys of the photos whose fish the parent outlined
 
 
 def make_plan(
     data: Sequence[Path],
     config: TrainConfig,
-    known_splits: dict[str, str],
+    labelled: LabelledData,
     parent: Trained | None,
     mentor: Trained | None,
     scratch: Path,
     note: Callable[[str], None],
     progress: Progress,
 ) -> Plan:
-    body_class = None if config.body_class.casefold() == "none" else config.body_class
-    load = partial(
-        load_labelled,
-        data,
-        config.task,
-        body_class=body_class,
-        inherited_body=parent.spec.classes.body if parent and body_class else None,
-        healthy=config.healthy,
-        split_by=config.split_by,
-        resplit=config.resplit,
-        progress=progress,
-    )
-    labelled = load(known_splits=known_splits, ratios=config.split_ratios)
-    if (parent or mentor) and not labelled.split("val"):
-        held_out = {key: split for key, split in known_splits.items() if split != "train"}
-        labelled = load(known_splits=held_out, ratios=(*config.split_ratios[:2], 0))
-        note("The earlier model has learnt from these photos, so the validation scores will flatter this one.")
     for message in labelled.notes:
         note(message)
     training, validation = labelled.split("train"), labelled.split("val")
@@ -95,12 +78,16 @@ def make_plan(
     if config.lpfa and config.lpfa_warmup >= (config.epochs or 0):
         note(f"LPFA will not be used, since it begins after {config.lpfa_warmup} epochs. Set lpfa_warmup in a recipe.")
     if parent and config.init and not is_starter(config.init):
-        taught = {name.casefold() for name in (*spec.classes.diseases, UNCERTAIN)}
+        shown = (name for sample in training for name in sample.diseases)
+        names = shown if config.task == "segment" else spec.classes.diseases
+        taught = {name.casefold() for name in (*names, UNCERTAIN)}
         if lost := [name for name in parent.spec.classes.diseases if name.casefold() not in taught]:
             note(f"The new model will forget {', '.join(lost)}. To keep them, also give the photos of {config.init}.")
+    found_bodies = []
     if parent and config.task == "segment" and spec.classes.body:
+        found_bodies = [sample.key for sample in training if not sample.body_known]
         training = with_found_bodies(training, parent)
-    splits, teacher, unlabelled = known_splits | labelled.splits, Teacher(mentor, spec) if mentor else None, []
+    splits, teacher, unlabelled = labelled.splits, Teacher(mentor, spec) if mentor else None, []
     if teacher and config.unlabelled:
         paths = {sample.key: sample.path for sample in labelled.samples}
         unlabelled = teacher.labelled(unlabelled_photos(config.unlabelled, paths, splits, scratch, note, progress))
@@ -109,9 +96,10 @@ def make_plan(
         spec=spec,
         data=[path.resolve() for path in data],
         splits=splits | {sample.key: "train" for sample in unlabelled},
+        left_out=sorted(labelled.left_out),
         data_digest="",
     )
-    return Plan(record, training, _some(validation, VALIDATION_PICTURES), unlabelled, teacher)
+    return Plan(record, training, _some(validation, VALIDATION_PICTURES), unlabelled, teacher, frozenset(found_bodies))
 
 
 def stage_pictures(folder: Path, plan: Plan, progress: Progress) -> str:
@@ -125,9 +113,9 @@ def stage_pictures(folder: Path, plan: Plan, progress: Progress) -> str:
     digest = hashlib.sha256(
         "".join(sample.key for sample in plan.training + plan.validation + plan.unlabelled).encode()
     )
-    for kept in training + validation:
+    for sample, kept in zip(plan.training + plan.validation, training + validation, strict=True):
         planes = kept.read_planes()
-        if plan.record.config.init:  # bodies may be the parent's, and another machine's differ by a pixel
+        if sample.key in plan.found_bodies:  # another machine's differ by a pixel
             planes = planes[..., 0] * spec.classes.is_lesion(planes[..., 0])
         digest.update(f"{kept.body_known} {kept.label}".encode() + planes.tobytes())
     if plan.teacher:

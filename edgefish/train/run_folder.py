@@ -31,6 +31,7 @@ class RunRecord(BaseModel):
     spec: ModelSpec
     data: list[Path]
     splits: dict[str, str]  # picture key -> split
+    left_out: list[str] = []  # the keys of photos in its data that it neither learns from nor is judged on
     data_digest: str  # of the training and validation pictures, labels and teacher, which a resumed run must share
 
 

@@ -15,7 +15,6 @@ from edgefish.core.errors import InputError
 from edgefish.core.model_file import model_path
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.cache import kept_in
-from edgefish.data.splits import first_met
 from edgefish.train.backend import open_run
 from edgefish.train.batches import TrainingPictures
 from edgefish.train.config import make_config
@@ -26,6 +25,7 @@ from edgefish.train.plan import Plan, make_plan, stage_pictures
 from edgefish.train.plots import draw_curves, draw_samples
 from edgefish.train.resuming import check_same_data, claimed, earlier_record, resumed_config, state_of
 from edgefish.train.run_folder import RunFolder, RunRecord, epochs_done
+from edgefish.train.selection import select_photos
 from edgefish.train.start import starting_network
 from edgefish.train.warm_start import continued_config, open_trained
 
@@ -71,8 +71,8 @@ def train(
                 mentor = open_trained(config.teacher) if config.teacher else None
                 for earlier_model in filter(None, (parent, mentor)):
                     earlier_model.network.to(accelerator.device)
-                known = first_met([each.splits for each in (parent, mentor, earlier) if each])
-                plan = make_plan(data, config, known, parent, mentor, Path(scratch), tell, progress)
+                labelled = select_photos(data, config, parent, mentor, earlier, resuming, progress)
+                plan = make_plan(data, config, labelled, parent, mentor, Path(scratch), tell, progress)
                 if earlier and finished:
                     return _confirmed(run, earlier, plan, Path(scratch), note, progress) if main else None
                 torch.manual_seed(config.seed)

@@ -1,0 +1,62 @@
+"""Training again, as photos are added and moved."""
+
+import shutil
+
+import pytest
+from PIL import Image
+
+from edgefish.train.run_folder import RunFolder
+from tests.command import refusal, succeeds
+from tests.data.files import FISH, ULCER, box, labelme, texture
+
+QUICK = "--size", "64x64", "--epochs", 1
+
+
+@pytest.fixture
+def data(tmp_path):
+    for number, split in enumerate(["train"] * 6 + ["val"] * 2 + ["test"]):
+        labelme(tmp_path / f"data/{split}/{number}.jpg", FISH | {"label": "smolt"}, ULCER, picture=texture(number))
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def first(data, tmp_path):
+    succeeds("train", data, *QUICK, "--weights", "none", "--out", tmp_path / "first")
+    return tmp_path / "first"
+
+
+def move_to_test(data):
+    for path in list(data.glob("train/0.*")):
+        path.rename(data / "test" / path.name)
+
+
+def test_a_replaced_run_does_not_keep_its_photos_out_of_a_test_folder(data, first):
+    move_to_test(data)
+    succeeds("train", data, *QUICK, "--weights", "none", "--out", first, "--overwrite")
+    assert succeeds("eval", first, data)["images"] == 2
+
+
+def test_a_parents_photos_never_become_test_photos(data, first, tmp_path):
+    move_to_test(data)
+    shutil.rmtree(data / "val")
+    succeeds("train", data, *QUICK, "--init", first, "--out", tmp_path / "second")
+    assert succeeds("eval", tmp_path / "second", data)["images"] == 1
+
+
+def test_a_run_resumes_despite_a_photo_left_out_but_not_with_other_fish_outlines(data, first, tmp_path):
+    Image.open(data / "test/8.jpg").save(copy := data / "train/copy.png")
+    labelme(copy, FISH | {"label": "smolt"}, ULCER)
+    command = "train", data, *QUICK, "--init", first, "--out", tmp_path / "second"
+    succeeds(*command)
+    assert len(RunFolder(tmp_path / "second").record().left_out) == 1
+    succeeds(*command, "--resume")
+    labelme(data / "train/1.jpg", box("smolt", 5, 5, 30, 30), ULCER)
+    assert "differ" in refusal(*command, "--resume")
+
+
+def test_init_keeps_the_parents_body_class_where_no_lesion_lies_on_it(first, tmp_path):
+    for number in range(20, 26):
+        shape = ULCER if number % 2 else FISH | {"label": "smolt"}
+        labelme(tmp_path / f"apart/{number}.jpg", shape, picture=texture(number))
+    succeeds("train", tmp_path / "apart", *QUICK, "--init", first, "--out", tmp_path / "second")
+    assert RunFolder(tmp_path / "second").record().spec.classes.names == ("background", "smolt", "ulcer")
