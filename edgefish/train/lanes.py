@@ -1,5 +1,6 @@
 """One process's share of each batch, from pictures to gradients."""
 
+import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
 
@@ -12,6 +13,9 @@ from edgefish.train.loader import load_batches
 from edgefish.train.noise import Disturbance
 from edgefish.train.objective import Figures, Objective
 from edgefish.train.replay import Replay, suits_replay
+
+# Windows cannot fork, so there each imports PyTorch for itself and holds half a gigabyte.
+LOADERS = min(WORKERS, 4) if sys.platform == "win32" else WORKERS
 
 Update = Callable[[int], None]  # moves the weights by their gradients, given the step's number
 
@@ -30,7 +34,7 @@ class Lane:
         chosen = (batch for epoch in epochs for batch in islice(self._pictures.keys(epoch), first, None, every))
         keys = (batch[start : start + self._share] for batch in chosen)
         # On a CPU, workers would only take cores from the network.
-        return load_batches(self._pictures, keys, WORKERS * on_gpu, pinned=on_gpu)
+        return load_batches(self._pictures, keys, LOADERS * on_gpu, pinned=on_gpu)
 
     def set_training(self) -> None:
         self._objective.train()

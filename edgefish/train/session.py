@@ -11,7 +11,7 @@ import torch
 from accelerate import Accelerator
 from torch.utils.tensorboard import SummaryWriter
 
-from edgefish.core.errors import InputError
+from edgefish.core.errors import EdgefishError, InputError
 from edgefish.core.model_file import model_path
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.cache import kept_in
@@ -84,6 +84,8 @@ def train(
                 plan.record.data_digest = stage_pictures(run.pictures("cache"), plan, progress)  # first: it may refuse
                 if earlier and resuming:
                     check_same_data(run, earlier, plan.record)
+                    if not continuing:  # it was compressed anew, and another device chooses other layer sizes
+                        run.write_record(earlier.model_copy(update={"config": plan.record.config}))
                 else:
                     _replace_earlier_run(run, plan.record)
         tell(_summary(plan, accelerator))
@@ -135,6 +137,11 @@ def _train(
     except KeyboardInterrupt:
         note(f"Stopped. The same command with --resume continues after epoch {epochs_done(run.history())}.")
         raise
+    except torch.OutOfMemoryError:
+        raise EdgefishError(
+            "The GPU is out of memory. Close other programs that use it and add --resume, "
+            "or start again with --overwrite and a lower --size, or a lower micro_batch in a recipe."
+        ) from None
     accelerator.end_training()
     draw_curves(run.history(), run.path / "curves.png")
     draw_samples(open_run(run.path), trainer.validation, run.path / "samples.jpg")

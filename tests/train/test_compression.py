@@ -1,4 +1,5 @@
 import copy
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,9 +13,10 @@ from edgefish.core.geometry import Size
 from edgefish.models.slimming import slim
 from edgefish.models.transunet import Dimensions, TransUNet
 from edgefish.train.compression import Factoring, Pruning, compress
+from edgefish.train.loop import Trainer
 from edgefish.train.run_folder import RunFolder
 from edgefish.train.sensitivity import channel_statistics, layer_flops
-from tests.command import refusal, succeeds
+from tests.command import edgefish, refusal, succeeds
 
 PICTURES = list(np.random.default_rng(0).integers(0, 256, (4, 64, 64, 3), np.uint8))
 
@@ -99,6 +101,18 @@ def test_a_compressed_run_is_an_ordinary_run(paper_run, few_photos, tmp_path):
     )
     assert RunFolder(tmp_path / "r").record().config.slimming == RunFolder(small).record().config.slimming != {}
     assert "already compressed" in refusal("compress", small, "--flops", 0.5, "--out", tmp_path / "again")
+
+
+def test_a_compression_that_begins_again_records_its_new_layer_sizes(paper_run, tmp_path, monkeypatch):
+    command = "compress", paper_run, "--flops", 0.5, "--epochs", 1, "--out", (small := RunFolder(tmp_path / "a")).path
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "epochs_left", Mock(side_effect=torch.OutOfMemoryError))
+        assert "out of memory" in edgefish(*command).err
+    record = small.record()
+    elsewhere = {name: size + 1 for name, size in record.config.slimming.items()}
+    small.write_record(record.model_copy(update={"config": record.config.model_copy(update={"slimming": elsewhere})}))
+    succeeds(*command, "--resume")
+    assert small.record() == record
 
 
 def test_bad_requests_are_refused_and_write_nothing(paper_run, tank_run, tmp_path):
