@@ -161,7 +161,9 @@ class Loop:
     def _opened(self, source: Source) -> SourceOpened:
         models = [self._model] if self._judge is self._model else [self._model, self._judge]
         # The same weights at another size or threshold flag other fish, so they count as another model.
-        specs = [Thresholds(lesion=self._settings.thresholds.lesion).applied_to(model.spec) for model in models]
+        own, usual = self._settings.thresholds, Thresholds()
+        specs = [Thresholds(lesion=own.lesion).applied_to(model.spec) for model in models]
+        shares = [str(own.min_lesion_share)] * (own.min_lesion_share != usual.min_lesion_share)
         identity = [model.fingerprint for model in models] + [s.model_dump_json(exclude_defaults=True) for s in specs]
         return SourceOpened(
             camera=source.camera.name,
@@ -170,8 +172,8 @@ class Loop:
             time=source.start,
             recording=source.recording,
             model_name=" + ".join(model.name for model in models),
-            model_fingerprint=hashlib.sha256("+".join(identity).encode()).hexdigest()[:16],
-            model_accuracy=self._judge.accuracy if specs[-1] == self._judge.spec else {},
+            model_fingerprint=hashlib.sha256("+".join(identity + shares).encode()).hexdigest()[:16],
+            model_accuracy=self._judge.accuracy if specs[-1] == self._judge.spec and not shares else {},
             synthetic_model=any(model.spec.synthetic for model in models),
             per_fish=bool(self._model.spec.classes.body),
             region=source.camera.region,

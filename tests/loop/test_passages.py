@@ -192,6 +192,8 @@ def test_another_threshold_is_another_model_whose_accuracy_is_unknown(clip):
     )
     assert own.model_fingerprint == same.model_fingerprint != other.model_fingerprint
     assert (same.model_accuracy, other.model_accuracy) == (model.accuracy, {})
+    lenient = watch(video, model=model, thresholds={"min_lesion_share": 0.2}).of(SourceOpened)[0]
+    assert lenient.model_fingerprint != own.model_fingerprint and not lenient.model_accuracy
 
 
 def test_a_blank_picture_is_not_seen(clip):
