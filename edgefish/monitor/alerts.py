@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.core.model_file import STARTER_CAUTION, uses_starter
 from edgefish.core.records import Coverage, Record, SourceOpened
 from edgefish.monitor.prevalence import prevalence
@@ -42,8 +43,8 @@ class AlertRules:
                 self._check_camera(record)
                 now = record.end
         if now is not None and abs(now - self._checked_at) >= self._check_seconds:
-            tanks = {source.tank: source for source in self._live.values() if source.per_fish}
-            passages = sum(self._check_tank(source, now) for source in tanks.values())
+            tanks = dict.fromkeys(source.tank for source in self._live.values() if source.per_fish)
+            passages = sum(self._check_tank(tank, now) for tank in tanks)
             self._checked_at, self._check_seconds = now, max(2, passages / 500)  # a fixed, small share of a core
 
     def _check_camera(self, stretch: Coverage) -> None:
@@ -59,25 +60,29 @@ class AlertRules:
                 text = f"Camera {camera} ({tank}) is down: {cause}. Its fish are not seen."
                 self._raise(subject, stretch.end, CAMERA_QUIET_SECONDS, "camera_down", text, about)
 
-    def _check_tank(self, source: SourceOpened, now: float) -> int:
-        rules, tank = self._rules, source.tank
+    def _check_tank(self, tank: str, now: float) -> int:
+        rules = self._rules
+        # A clock that is not set tells the same times after every boot, so only each camera's latest run counts.
         rows = self._store.execute(
-            """SELECT start, verdict = 'lesion' FROM sources CROSS JOIN passages ON source = sources.id
-            WHERE tank = ? AND recording IS NULL AND per_fish AND start BETWEEN ? AND ?
+            """SELECT start, verdict = 'lesion', model, synthetic
+            FROM sources AS own CROSS JOIN passages ON source = own.id
+            WHERE tank = ?1 AND recording IS NULL AND per_fish AND start BETWEEN ?2 AND ?3
+            AND (?3 >= ?4 OR added = (SELECT max(added) FROM sources WHERE tank = ?1 AND camera = own.camera))
             AND verdict IN ('lesion', 'healthy') ORDER BY start""",
-            (tank, now - rules.window_hours * 3600, now),
+            (tank, now - rules.window_hours * 3600, now, CLOCK_WAS_SET),
         ).fetchall()
-        flags = np.array([flag for _, flag in rows], bool)
+        flags, models = np.array([row[1] for row in rows], bool), {row[2:] for row in rows}
+        synthetic = any(made_up for _, made_up in models)
         estimate = prevalence(flags, self._settings.stock.get(tank))
         if estimate is None or len(rows) < rules.min_passages:  # too few fish seen is no all-clear either
             return len(rows)
         about = {"tank": tank, "prevalence": estimate.share, "low": estimate.low, "high": estimate.high}
-        about |= {"passages": len(rows), "threshold": rules.prevalence, "synthetic_model": source.synthetic_model}
+        about |= {"passages": len(rows), "threshold": rules.prevalence, "synthetic_model": synthetic}
         text = (
             f"{tank}: {estimate.share:.1%} of {len(rows):,} passages in the last {rules.window_hours:g} h had lesions"
             f" (95% interval {estimate.low:.1%} to {estimate.high:.1%})."
-        ) + " The model is synthetic." * source.synthetic_model
-        text += f" {STARTER_CAUTION}" * uses_starter(source.model_name)
+        ) + " The model is synthetic." * synthetic
+        text += f" {STARTER_CAUTION}" * any(uses_starter(name) for name, _ in models)
         # One sick fish that lingers fills a part of the window, not all three.
         throughout = all(part.mean() >= rules.prevalence for part in np.array_split(flags, min(3, len(flags))))
         if throughout and rows[-1][0] - rows[0][0] >= rules.sustain_minutes * 60:

@@ -52,6 +52,11 @@ class Source(NamedTuple):
     def origin(self) -> str:
         return beginning(self.recording or "") or str(self.id)
 
+    def first_record(self) -> float:
+        """The earliest time that is still stored, by a clock that was set if there is one. Infinite if none is."""
+        query = "SELECT coalesce(min(start) FILTER (WHERE start >= ?), min(start), ?) FROM coverage WHERE source = ?"
+        return self.store.execute(query, (CLOCK_WAS_SET, math.inf, self.id)).fetchone()[0]
+
     def watches_as(self, other: "Source") -> bool:
         return self.region == other.region or same_part(json.loads(self.region), json.loads(other.region))
 
@@ -120,8 +125,7 @@ def with_archives(chosen: Iterable[Source], copies: Iterable[Source]) -> Iterato
 
 
 def _first_day(source: Source) -> float:
-    (start,) = source.store.execute("SELECT min(start) FROM coverage WHERE source = ?", (source.id,)).fetchone()
-    return math.inf if start is None else start // DAY * DAY
+    return start // DAY * DAY if math.isfinite(start := source.first_record()) else start
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from PIL import Image
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.geometry import Size, resize, resize_labels
+from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.records import Evidence, Passage
 from edgefish.monitor.calendar import DAY
@@ -28,7 +29,8 @@ class PictureRanker:
     pictures. The review takes the lowest draws, and is therefore a fair sample.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, last_rank: float) -> None:
+        self._last_rank = last_rank  # stands for the time while the clock is not set
         self._day: float | None = None
         self._seen: Counter[str] = Counter()
         self._worst: list[float] = []
@@ -43,7 +45,8 @@ class PictureRanker:
             return None
         among_worst = passage.verdict == "lesion" and heapq.heappushpop(self._worst, size) < size
         in_sample = passage.verdict != "not_assessable" and place < DAILY_RESERVE
-        return time.time() + RESERVE_BONUS * (among_worst or in_sample)
+        now = time.time()
+        return (now if now >= CLOCK_WAS_SET else max(now, self._last_rank)) + RESERVE_BONUS * (among_worst or in_sample)
 
 
 def encode(pixels: np.ndarray, kind: str = "JPEG", quality: int = 88) -> bytes:

@@ -42,6 +42,9 @@ class Recorder:
         self._sources: dict[str, SourceRows] = {}
         self._finished: set[str] = set()
         self._next_trim = 0.0
+        (self._last_rank,) = self.store.execute(
+            "SELECT rank FROM pictures ORDER BY passage DESC LIMIT 1"
+        ).fetchone() or (0,)
         # A run with no site file leaves the folder's settings as they are.
         given = settings.model_dump(include=settings.model_fields_set & set(ReportSettings.model_fields))
         saved = saved_settings(self.store)
@@ -62,7 +65,7 @@ class Recorder:
         touched = set()
         for record in records:
             if isinstance(record, SourceOpened):
-                self._sources[record.camera] = rows = SourceRows(record)
+                self._sources[record.camera] = rows = SourceRows(record, self._last_rank)
                 self._waiting.append(rows.opening(self._device))
                 if record.recording:
                     self.recordings.add(record.recording)

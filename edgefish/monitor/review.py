@@ -64,9 +64,10 @@ def fair_sample(reviews: Sequence[Review], read: Sequence[tuple[Source, tuple[fl
     """The answers that are a random sample of the passages in `read`: those on nearly all of a verdict's lowest lots.
 
     Answers that were given before later passages came, or on another device's only, leave gaps among those lots.
-    An earlier passage with no picture leaves none, since nobody could be asked about it.
+    An earlier passage that had no picture by the last answer leaves none, since nobody could be asked about it.
     """
-    query = """SELECT lot, start > ?6 OR passage IS NOT NULL FROM passages LEFT JOIN pictures ON passage = id
+    query = """SELECT lot, start > ?6 OR passage IS NOT NULL OR trimmed >= ?6
+        FROM passages LEFT JOIN pictures ON passage = id
         WHERE source = ?1 AND start >= ?2 AND start < ?3 AND verdict = ?4 AND lot <= ?5"""
     fair = []
     for verdict in {review.verdict for review in reviews}:

@@ -206,3 +206,15 @@ def test_an_alert_on_a_forbidden_topic_is_kept_and_reported(tmp_path, caplog):
 def test_a_broker_that_cannot_be_reached_is_reported_with_the_cause(tmp_path, caplog):
     with monitor_on(tmp_path, alerts={"mqtt": {"host": "127.0.0.1", "port": free_port()}}):
         wait_until(lambda: "refused" in caplog.text)
+
+
+def test_boots_with_an_unset_clock_do_not_share_a_window(tmp_path, hook):
+    for sick in (lambda index: False, lambda index: index % 12 == 0):
+        store(tmp_path, opened(time=0), *hours(-MONDAY / HOUR, sick), alerts={"webhook": hook.url})
+    assert kinds(tmp_path) == ["prevalence_high"]
+
+
+def test_an_alert_is_marked_by_every_model_in_its_window(tmp_path, hook):
+    store(tmp_path, opened(model="starter"), *hours(0, one_in_five))
+    store(tmp_path, opened(), stretch(MONDAY + 2.1 * HOUR), alerts={"webhook": hook.url})
+    assert "starter model is not validated" in query(tmp_path, "SELECT message FROM alerts")[0][0]

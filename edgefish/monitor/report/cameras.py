@@ -7,31 +7,33 @@ from dataclasses import dataclass, field
 from datetime import date, tzinfo
 from typing import Any
 
+from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.monitor.calendar import day_of, span_of
 from edgefish.monitor.history import Source
 from edgefish.monitor.rows import QUARTER_HOUR
 
 NOT_RUNNING = "not running"
+HANDOVER = 3600  # seconds for which a camera and the one that replaces it may both run
 
 
-@dataclass
+@dataclass(eq=False)
 class CameraTime:
+    tank: str
     device: str
     name: str
     live: bool
     days: defaultdict[date, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # seconds by state
     frames: int = 0
     dropped: int = 0
-    first: float = math.inf  # when it was first heard of, even before the report's days
     last: float = 0
-    heard: float = 0  # last, even outside the report's days
-    replaced: float = math.inf
+    runs: list[tuple[float, float]] = field(default_factory=list)  # even outside the report's days
+    duties: list[tuple[float, float]] = field(default_factory=list)  # when it should have been running
     remark: tuple[float, str] = (0, "")  # the latest outage's cause, or damage in a file
 
     def read(self, source: Source, span: tuple[float, float], zone: tzinfo | None) -> None:
         ending = "SELECT stop FROM coverage WHERE source = ? ORDER BY number DESC LIMIT 1"
-        self.heard = max(self.heard, *source.store.execute(ending, (source.id,)).fetchone() or (), source.opened)
-        self.first = min(self.first, source.opened)
+        if self.live and (heard := source.store.execute(ending, (source.id,)).fetchone()):
+            self.runs.append((source.first_record(), heard[0]))
         where, key = "FROM coverage WHERE source = ? AND start >= ? AND start < ?", source.within(span)
         for start, stop, state, seconds, frames, dropped in source.store.execute(
             f"""SELECT min(start), max(stop), state, total(stop - start), sum(frames), sum(dropped) {where}
@@ -41,7 +43,7 @@ class CameraTime:
             self.days[day_of(start, zone)][state] += seconds
             self.frames += frames
             self.dropped += dropped
-            self.first, self.last = min(self.first, start), max(self.last, stop)
+            self.last = max(self.last, stop)
         query = f"SELECT start, detail {where} AND detail IS NOT NULL ORDER BY number DESC LIMIT 1"
         self.remark = max([self.remark, *source.store.execute(query, key)])
 
@@ -49,9 +51,16 @@ class CameraTime:
         """A live camera's time with no record at all, as when the device was off, is not seen either."""
         for day in days if self.live else ():
             start, stop = span_of(day, 1, zone)
-            silence = min(stop, end, self.replaced) - max(start, self.first) - sum(self.days[day].values())
-            if silence > 1:
+            due = sum(max(0, min(stop, end, until) - max(start, since)) for since, until in self.duties)
+            if (silence := due - sum(self.days[day].values())) > 1:
                 self.days[day][NOT_RUNNING] += round(silence)
+
+    def heard_until(self, moment: float) -> float:
+        """The end of the runs that had begun by then."""
+        return max(stop for start, stop in self.runs if start <= moment)
+
+    def runs_at(self, moment: float) -> bool:
+        return any(start <= moment < stop for start, stop in self.runs)
 
     @property
     def seconds(self) -> Counter[str]:
@@ -62,9 +71,33 @@ class CameraTime:
         return about | {"frames": self.frames, "dropped": self.dropped}
 
 
-def mark_replaced(in_tank: Iterable[CameraTime]) -> None:
-    """Each live camera that is new to a tank takes the place of one that has ended, as after a change of name."""
-    cameras = sorted((camera for camera in in_tank if camera.live), key=lambda camera: camera.first)
-    for index, new in enumerate(cameras):
-        if ended := [old for old in cameras[:index] if old.heard <= new.first and math.isinf(old.replaced)]:
-            max(ended, key=lambda old: old.heard).replaced = new.first
+def assign_duties(cameras: Iterable[CameraTime]) -> None:
+    """A live camera should run from its first record until another takes its place, and again once it returns."""
+    starts = []
+    for camera in cameras:
+        camera.runs = [run for run in camera.runs if run[0] >= CLOCK_WAS_SET] or camera.runs
+        starts += [(start, camera) for start, _ in camera.runs]
+    on_duty: dict[CameraTime, float] = {}
+    for start, new in sorted(starts, key=lambda pair: pair[0]):
+        if new in on_duty:
+            continue
+        if relieved := [old for old in on_duty if _takes_the_place(new, old, start)]:
+            old = max(relieved, key=lambda old: old.heard_until(start))
+            old.duties.append((on_duty.pop(old), max(start, old.heard_until(start))))
+        on_duty[new] = start
+    for camera, since in on_duty.items():
+        camera.duties.append((since, math.inf))
+
+
+def _takes_the_place(new: CameraTime, old: CameraTime, moment: float) -> bool:
+    """As a new name or device in its tank does, or a new tank for the same camera."""
+    if old.tank != new.tank and (old.device, old.name) != (new.device, new.name):
+        return False
+    back = min((start for start, _ in old.runs if start > moment), default=math.inf)
+    # A spare leaves when the original is back. One that stays beside it was added during an outage.
+    return _follows(new, old, moment) and (math.isinf(back) or _follows(old, new, back))
+
+
+def _follows(new: CameraTime, old: CameraTime, moment: float) -> bool:
+    heard = old.heard_until(moment)
+    return heard <= moment or (heard < moment + HANDOVER and new.runs_at(heard + HANDOVER))

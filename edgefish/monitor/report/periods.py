@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from edgefish.core.model_file import uses_starter
 from edgefish.monitor.history import Source
 from edgefish.monitor.prevalence import Estimate, Tally, corrected, error_rates, prevalence
 from edgefish.monitor.review import Review
@@ -84,6 +85,7 @@ class Period:
             "hours_watched": self.watched / 3600,
             "coverage": self.coverage,
             "models": " + ".join(self.models.values()),
+            "starter_model": any(map(uses_starter, self.models.values())),
             "area_bands": self.bands.tolist(),
             "diseases": dict(self.diseases),
         }
