@@ -41,19 +41,24 @@ class Teacher:
         ours, theirs = ([name.casefold() for name in spec.classes.diseases] for spec in (student, self.spec))
         self._ours = [index for index, name in enumerate(ours) if name in theirs]
         self._theirs = [theirs.index(ours[index]) for index in self._ours]
+        self.unknown = [name for name in student.classes.diseases if name.casefold() not in theirs]
         if student.task == "classify" and len(self._ours) < max(len(ours), len(theirs)):
             raise InputError(f"The teacher's classes ({', '.join(theirs)}) differ from the data's. Choose another.")
 
-    def loss(self, pictures: Tensor, scores: dict[str, Tensor]) -> Tensor:
-        """`scores` are the student's, for (N, 3, H, W) `pictures`. Only what both models know is taught."""
+    def loss(self, pictures: Tensor, scores: dict[str, Tensor], mask: Tensor) -> Tensor:
+        """`scores` are the student's, for (N, 3, H, W) `pictures` labelled by `mask`. Only what both know is taught."""
         with torch.no_grad():
             lesson = self.network.as_scores(self.network(_scaled(pictures, self._size_for(pictures))))
         loss, where = pictures.new_zeros(()), pictures.new_ones(len(pictures), 1, 1, 1)
         if "maps" in scores:
             ours, theirs = _softened(scores["maps"], lesson["maps"])
+            targets = {LESION: theirs[:, LESION].sigmoid(), BODY: theirs[:, BODY].sigmoid()}
+            for name in self.unknown:  # the teacher would call it healthy skin
+                outlined = (mask[:, None] == self.student.classes.names.index(name)).float()
+                targets[LESION] = torch.maximum(targets[LESION], _scaled(outlined, ours.shape[2:])[:, 0])
             for plane, known in ((LESION, "diseases"), (BODY, "body")):
                 if getattr(self.spec.classes, known) and getattr(self.student.classes, known):
-                    loss = loss + F.binary_cross_entropy_with_logits(ours[:, plane], theirs[:, plane].sigmoid())
+                    loss = loss + F.binary_cross_entropy_with_logits(ours[:, plane], targets[plane])
             where = lesson["maps"][:, LESION, None].float().sigmoid()
         if len(self._ours) > 1:
             ours, theirs = _softened(_picked(scores["disease"], self._ours), _picked(lesson["disease"], self._theirs))

@@ -39,6 +39,6 @@ class Objective(nn.Module):
             logs["accuracy"] = (output.argmax(1) == batch.label).float().mean()
         if self.teacher and (count := math.ceil(self.taught * len(pictures))):
             scores = {name: tensor[:count] for name, tensor in self.network.as_scores(output).items()}
-            logs["teacher_loss"] = self.teacher.loss(pictures[:count], scores)
+            logs["teacher_loss"] = self.teacher.loss(pictures[:count], scores, batch.mask[:count])
             loss = loss + logs["teacher_loss"]
         return {"loss": loss, **logs}

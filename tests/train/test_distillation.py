@@ -5,6 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
+from edgefish.core.backend import LESION
 from edgefish.core.classes import IGNORE, ClassScheme
 from edgefish.core.parallel import no_progress
 from edgefish.core.photos import find_photos
@@ -36,10 +37,24 @@ def test_the_lesson_is_the_teachers_own_scores_with_diseases_matched_by_name(tra
 
     def slopes(maps, disease):
         student = {"maps": maps.clone().requires_grad_(), "disease": disease.clone().requires_grad_()}
-        return [float(g.abs().sum()) for g in torch.autograd.grad(teacher.loss(pictures, student), [*student.values()])]
+        loss = teacher.loss(pictures, student, torch.zeros_like(pictures[:, 0]))
+        return [float(g.abs().sum()) for g in torch.autograd.grad(loss, [*student.values()])]
 
     assert max(slopes(scores["maps"], scores["disease"].flip(1))) < 1e-5
     assert min(slopes(scores["maps"] + 2, scores["disease"])) > 1e-3
+
+
+def test_a_disease_that_the_teacher_lacks_is_not_taught_as_healthy(trained, tank_photos):
+    pictures, scores = scores_of(trained, tank_photos)
+    classes = ClassScheme(body="fish", diseases=("new", trained.spec.classes.diseases[0]))
+    teacher = Teacher(trained, trained.spec.model_copy(update={"classes": classes}))
+
+    def push_on_lesions(label):
+        maps = torch.zeros_like(scores["maps"]).requires_grad_()
+        teacher.loss(pictures, scores | {"maps": maps}, torch.full_like(pictures[:, 0], label)).backward()
+        return -maps.grad[:, LESION].sum()
+
+    assert push_on_lesions(label=2) > 0 > push_on_lesions(label=3)
 
 
 def test_a_disease_that_the_student_lacks_is_not_taught_as_healthy(trained, tank_photos, tmp_path):
