@@ -18,7 +18,7 @@ from edgefish.core.errors import InputError, needs_extra
 from edgefish.core.labelme import MODEL_LABELLED, labelme_document, labelme_file
 from edgefish.core.parallel import Progress
 from edgefish.core.photos import open_image, write_mask
-from edgefish.data.dataset import Survey
+from edgefish.data.dataset import Survey, outlines_fish
 from edgefish.data.sample import Labels, Sample
 from edgefish.data.shapes import Outlines
 from edgefish.data.source import IGNORE_NAME, Entry, Photo, absolute, folded, for_each
@@ -30,6 +30,19 @@ def convert(found: Survey, to: Format, out: Path, progress: Progress | None = No
     """The data's own splits become folders."""
     with new_folder(out) as scratch:
         _write(found, to, scratch, progress)
+
+
+def check_mergeable(found: Survey) -> None:
+    """What an empty label file means depends on the others in its folder."""
+    pairs = [pair for pair in zip(found.entries, found.samples, strict=True) if not pair[0].prelabelled]
+    no_fish = outlines_fish([sample.body_known for entry, sample in pairs if entry.annotation.names])
+    for entry, sample in pairs:
+        if not entry.annotation.names and sample.body_known != no_fish:
+            meanings = ("a healthy fish", "no fish")
+            raise InputError(
+                f"{entry.photo.path} has no outlines, which means {meanings[sample.body_known]} in its own folder "
+                f"and would mean {meanings[no_fish]} among all. Convert each folder on its own."
+            )
 
 
 @contextmanager

@@ -119,7 +119,7 @@ def survey(
     for source in sources:
         for entry in source.entries:
             votes[source.folder, entry.prelabelled] += [has_body(entry)] * bool(entry.annotation.names)
-    outlines_bodies = {part for part, found in votes.items() if sum(found) > 0.9 * len(found)}
+    outlines_bodies = {part for part, found in votes.items() if outlines_fish(found)}
 
     def shows_no_fish(entry: Entry, folder: Path) -> bool:
         kind = entry.prelabelled if votes[folder, entry.prelabelled] else not entry.prelabelled
@@ -147,6 +147,11 @@ def survey(
         for (entry, source), place in zip(located.values(), placements, strict=True)
     ]
     return Survey(classes, [entry for entry, _ in located.values()], samples, placements, notes, problems + leaks)
+
+
+def outlines_fish(has_body: Sequence[bool]) -> bool:
+    """Of a folder's photos that have shapes. If so, one without any shows no fish."""
+    return sum(has_body) > 0.9 * len(has_body)
 
 
 def _refuse_unlabelled(sources: Sequence[Source]) -> None:

@@ -31,11 +31,16 @@ def choose_classes(
         body: str | None = class_name(asked)
         if not given and body not in used:
             raise InputError(f"No data has the body class '{asked}'. Choose one of: {', '.join(sorted(used))}.")
-    elif body := _surrounding_class(entries, set(used) - modelled, set(fish)):
-        role = "the body" if asked else "background"
-        notes.append(f"'{body}' surrounds the other classes, so it is taken as {role}, not as a disease.")
-    elif fish:
-        body = fish[0] if len(fish) == 1 else FISH
+    else:
+        body = _surrounding_class(entries, set(used) - modelled, set(fish))
+        # Pre-labels call every body "fish", so only a person's outlines settle the matter.
+        if fish and (not body or any(entry.annotation.names & set(fish) for entry in entries if not entry.prelabelled)):
+            hint = f"'{body}' surrounds other classes. If it is a whole fish, add --body-class '{body}'."
+            notes += [hint] * bool(body)
+            body = fish[0] if len(fish) == 1 else FISH
+        elif body:
+            role = "the body" if asked else "background"
+            notes.append(f"'{body}' surrounds the other classes, so it is taken as {role}, not as a disease.")
     whole = {name for name in used if is_fish(name) and name not in modelled}
     if renamed := sorted(whole - {FISH, class_name(asked)}):
         notes.append(f"Outlines named {some(renamed)} are taken as whole fish, not as a disease.")
@@ -88,7 +93,7 @@ def similar_names(names: Sequence[str]) -> list[Problem]:
 def _surrounding_class(entries: Sequence[Entry], candidates: set[str], fish: set[str]) -> str | None:
     """The class, if any, that is in most photos where others are, and whose outline holds nearly all their pixels.
 
-    Photos with a `fish` have their body already, as pre-labels do, and what else they show is no body.
+    Photos with a `fish` have their body already, and what else they show is no body.
     """
     with_fish = {name for entry in entries if entry.annotation.names & fish for name in entry.annotation.names}
     entries = [entry for entry in entries if not entry.annotation.names & fish]

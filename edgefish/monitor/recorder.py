@@ -42,9 +42,8 @@ class Recorder:
         self._sources: dict[str, SourceRows] = {}
         self._finished: set[str] = set()
         self._next_trim = 0.0
-        (self._last_rank,) = self.store.execute(
-            "SELECT rank FROM pictures ORDER BY passage DESC LIMIT 1"
-        ).fetchone() or (0,)
+        newest = self.store.execute("SELECT rank FROM pictures ORDER BY passage DESC LIMIT 1").fetchone()
+        self._last_rank: float = newest[0] if newest else 0
         # A run with no site file leaves the folder's settings as they are.
         given = settings.model_dump(include=settings.model_fields_set & set(ReportSettings.model_fields))
         saved = saved_settings(self.store)

@@ -117,8 +117,10 @@ def test_one_lesion_inside_another_does_not_make_a_common_disease_the_body(tmp_p
 def test_a_body_is_known_by_a_lesion_on_its_edge_and_beside_prelabels(tmp_path):
     labelme(tmp_path / "a.jpg", WRASSE, box("rot", 35, 5, 44, 34))
     assert load_dataset([tmp_path]).classes == ClassScheme(body="wrasse", diseases=("rot",))
-    labelme(tmp_path / "b.jpg", FISH)
+    labelme(tmp_path / "b.jpg", FISH, flags={"model-labelled": False})
     assert load_dataset([tmp_path]).classes == ClassScheme(body="wrasse", diseases=("rot",))
+    labelme(tmp_path / "b.jpg", FISH)
+    assert (found := load_dataset([tmp_path])).classes.body == "fish" and "--body-class 'wrasse'" in str(found.notes)
 
 
 def test_a_disease_that_lies_on_a_fish_is_no_body_where_it_surrounds_another(tmp_path):

@@ -11,6 +11,7 @@ from edgefish.core.geometry import Size
 from edgefish.core.photos import read_photo
 from edgefish.core.video_writer import VideoWriter
 from edgefish.data.dataset import load_dataset
+from tests.command import refusal
 from tests.data.files import FISH, ULCER, box, labelme, named_masks, save, texture, write
 
 
@@ -149,3 +150,11 @@ def test_uncorrected_model_labels_are_trained_on_but_not_scored_even_as_coco(tmp
         assert stems == [["model", "person"], ["model", "person"], ["person"]]  # val has too few others
         assert "until corrected: 1 model-labelled" in dataset.notes[-2] and "only agreement" in dataset.notes[-1]
     assert "cannot hold" in data_command("convert", tmp_path / "data", "--to", "masks", "--out", tmp_path / "masks")
+
+
+def test_folders_whose_empty_files_mean_different_things_are_not_merged(tmp_path):
+    labelme(tmp_path / "frames/fish.jpg", FISH)
+    labelme(tmp_path / "frames/water.jpg")
+    labelme(tmp_path / "photos/sick.jpg", ULCER)
+    folders = tmp_path / "frames", tmp_path / "photos"
+    assert "on its own" in refusal("data", "convert", *folders, "--to", "labelme", "--out", tmp_path / "out")

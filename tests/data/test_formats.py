@@ -202,7 +202,7 @@ def test_an_export_without_its_photos_does_not_take_their_namesakes(tmp_path):
     coco(tmp_path / "1/annotations/default.json", [[value + 20 for value in SQUARE]])
     coco(tmp_path / "2/annotations/default.json", [SQUARE])
     save(tmp_path / "2/images/a.jpg")
-    assert named_masks(tmp_path)["a"][15, 15] == "ulcer"
+    assert named_masks(tmp_path)["a"][15, 15] == "ulcer" and "second label file" in str(load_dataset([tmp_path]).notes)
 
 
 def test_label_studios_empty_yolo_files_are_reported(tmp_path):

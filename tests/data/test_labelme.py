@@ -220,5 +220,13 @@ def test_a_persons_yolo_labels_come_before_a_prelabel_and_its_own_mask_does_not(
 
 def test_a_lesion_marked_by_a_point_is_known_from_another_folders_outlines(tmp_path):
     labelme(tmp_path / "march/a.jpg", ULCER)
-    labelme(tmp_path / "april/b.jpg", box("fish"), {"label": "ulcer", "shape_type": "point", "points": [[12, 12]]})
+    labelme(tmp_path / "april/b.jpg", box("smolt"), {"label": "ulcer", "shape_type": "point", "points": [[12, 12]]})
     assert [sample.path.stem for sample in load_dataset([tmp_path / "march", tmp_path / "april"]).samples] == ["a"]
+
+
+@pytest.mark.parametrize("line", ["", "0 0.5 0.5 0.2 0.2"])
+def test_a_prelabel_stands_in_for_a_yolo_file_that_outlines_nothing(tmp_path, line):
+    write_prelabel(save(tmp_path / "images/a.jpg"), np.full(SIZE[::-1], 2, np.uint8), CLASSES, tmp_path / "pre/a.json")
+    write(tmp_path / "labels/a.txt", line)
+    write(tmp_path / "notes.json", {})
+    assert load_dataset([tmp_path]).samples[0].model_labelled

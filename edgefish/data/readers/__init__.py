@@ -33,7 +33,7 @@ def read_source(root: Path, progress: Progress | None = None) -> Source:
     guessed = {entry.photo.path for entry in found}
     masks = read_masks(unclaimed(), folder, progress)
     found += [entry for entry in masks if not (entry.photo.path in guessed and _is_prediction(entry.label_file))]
-    found += read_yolo(unclaimed(), folder)
+    found += read_yolo(unclaimed(), folder, guessed)
     best, doubles = one_for_each_photo(found)
     entries = sorted(best.values(), key=lambda entry: entry.photo.path.as_posix())
     remarks: dict[Problem, list[Path]] = defaultdict(list)
@@ -50,13 +50,13 @@ def read_source(root: Path, progress: Progress | None = None) -> Source:
 
 
 def set_aside_marked(sources: Sequence[Source]) -> None:
-    """A photo whose lesions someone marked without outlining them is unlabelled, and no healthy one."""
+    """A photo in which someone marked a disease without outlining it is unlabelled, and no healthy one."""
     names = {name for source in sources for entry in source.entries for name in entry.annotation.names}
     diseases = {name for name in names if not is_fish(name)}
 
     def is_unfinished(entry: Entry) -> bool:
         drawn = entry.annotation.names
-        return bool(entry.marked and (not drawn or (entry.marked & diseases and not drawn & diseases)))
+        return bool(entry.marked and (not drawn or entry.marked & diseases - drawn))
 
     for source in sources:
         source.unlabelled += [entry.photo.path for entry in source.entries if is_unfinished(entry)]

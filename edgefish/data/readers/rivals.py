@@ -24,14 +24,15 @@ def one_for_each_photo(entries: Iterable[Entry]) -> tuple[dict[Path, Entry], lis
         first = best.setdefault(entry.photo.path, entry)
         if first.label_file == entry.label_file:
             continue
-        if entry.format != "Labelme" and _standing(first) == _standing(entry) and not _draw_alike(first, entry):
+        # Whole exports often repeat one another, as all.json does train.json, and that loses nothing.
+        if entry.format != "Labelme" and _say_the_same(first, entry):
+            continue
+        if entry.format != "Labelme" and _standing(first) == _standing(entry):
             raise InputError(
                 f"{first.label_file} and {entry.label_file} outline {entry.photo.path.name} differently. "
                 "Keep only the export that is up to date."
             )
-        # Whole exports often repeat one another, as all.json does train.json, and that loses nothing.
-        if entry.format == "Labelme" or entry.annotation.names != first.annotation.names:
-            ignored[entry.label_file] = None
+        ignored[entry.label_file] = None
     return best, [RELABELLED._replace(files=list(ignored))] * bool(ignored)
 
 
@@ -39,8 +40,8 @@ def _preference(entry: Entry) -> tuple[int, ...]:
     labels, photo = entry.label_file, entry.photo.path
     namesake = labels.stem == photo.stem
     return (
+        NOTHING_DRAWN in entry.remarks,  # an export also lists the photos that nobody has reached
         UNCHECKED in entry.remarks,  # a person's before a model's
-        NOTHING_DRAWN in entry.remarks,  # an earlier export lists the photos that nobody had reached
         not (namesake and labels.parent == photo.parent),  # a photo's own JSON before a namesake or a copy
         not namesake,
         not entry.split,  # train.json before all.json
@@ -53,8 +54,12 @@ def _standing(entry: Entry) -> tuple[object, ...]:
     return entry.format, UNCHECKED in entry.remarks, shared_start(entry.label_file.parts, entry.photo.path.parts)
 
 
-def _draw_alike(first: Entry, second: Entry) -> bool:
-    ids, size = {name: index for index, name in enumerate(first.annotation.names, 1)}, Fit(first.size, COMPARED_AT)
-    return first.annotation.names == second.annotation.names and np.array_equal(
-        *(entry.annotation.draw(ids, None, size.content).mask for entry in (first, second))
-    )
+def _say_the_same(first: Entry, second: Entry) -> bool:
+    """Formats round their outlines differently, so between two of them only the classes are compared."""
+    if first.annotation.names != second.annotation.names:
+        return False
+    if first.format != second.format:
+        return True
+    ids, fit = {name: index for index, name in enumerate(first.annotation.names, 1)}, Fit(first.size, COMPARED_AT)
+    ours, theirs = (entry.annotation.draw(ids, None, fit.content).mask for entry in (first, second))
+    return np.array_equal(ours, theirs)

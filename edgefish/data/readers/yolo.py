@@ -1,6 +1,6 @@
 """YOLO segmentation: a text file for each photo, with a class number and a polygon on each line."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from edgefish.data.readers.folder import Folder
 from edgefish.data.shapes import Outlines, Shape
 from edgefish.data.source import Entry, Photo, Problem, for_each, read_text, real_classes, split_of
 
+BOX_LENGTHS = 5, 6  # a class, four numbers and perhaps a confidence
 UNNAMED = Problem(
     "unnamed_classes",
     "The YOLO classes have no names, so they are called class_0, class_1 and so on",
@@ -20,8 +21,10 @@ UNNAMED = Problem(
 )
 
 
-def read_yolo(photos: Sequence[Path], folder: Folder) -> list[Entry]:
+def read_yolo(photos: Sequence[Path], folder: Folder, prelabelled: Container[Path]) -> list[Entry]:
+    """Boxes are refused, except where a model has since outlined the photo."""
     pairs = folder.pair(photos, ("labels",), lambda photo, beside: [f"{photo.stem}.txt"])
+    pairs = {path: photo for path, photo in pairs.items() if not (photo in prelabelled and _has_boxes(path))}
     lists = {parent: find_class_list(parent, folder) for parent in {path.parent for path in pairs}}
 
     def entry(path: Path) -> Entry:
@@ -38,12 +41,16 @@ def read_yolo(photos: Sequence[Path], folder: Folder) -> list[Entry]:
     return for_each(entry, list(pairs), threads=False)
 
 
+def _has_boxes(path: Path) -> bool:
+    return any(len(line.split()) in BOX_LENGTHS for line in read_text(path).splitlines())
+
+
 def _shape(row: list[str], classes: ClassList | None, size: Size, where: str) -> Shape:
     try:
         values = np.array(row, np.float64)
     except ValueError:
         raise InputError(f"{where} is not a class number and coordinates. Export the labels again.") from None
-    if len(values) in (5, 6):
+    if len(values) in BOX_LENGTHS:
         raise InputError(f"{where} is a box, not an outline. Redraw it as a polygon, and export as YOLO segmentation.")
     if len(values) < 7 or len(values) % 2 == 0 or not values[0].is_integer() or values[0] < 0:
         raise InputError(f"{where} is not a class number and three or more x y pairs. Export the labels again.")
