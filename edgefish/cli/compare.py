@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +10,9 @@ from edgefish.cli.evaluate import SplitOption
 from edgefish.cli.output import JsonFlag, finish, note, percent, progress, table
 from edgefish.core.errors import InputError
 from edgefish.core.torch_import import importing_torch
+
+if TYPE_CHECKING:
+    from edgefish.core.spec import ModelSpec
 
 AGAINST = "--against"
 # The parser gives an option one value, so --against stays among the runs and divides them.
@@ -19,6 +22,7 @@ CONTEXT = {"ignore_unknown_options": True}
 def compare(
     runs: Annotated[list[str], typer.Argument(metavar=f"RUN [{AGAINST} RUN]", help="Runs that differ in seed.")],
     data: Annotated[list[Path] | None, typer.Option(help="Default: what the first run was trained with.")] = None,
+    healthy: Annotated[list[Path] | None, typer.Option(help="Default: what the runs were trained with.")] = None,
     split: SplitOption = "test",
     as_json: JsonFlag = False,
 ) -> None:
@@ -38,13 +42,14 @@ def compare(
     records = {name: RunFolder(Path(name)).record() for name in (*ours, *others)}
     first, scored = records[ours[0]], {}
     by_classes: dict[object, list[Any]] = {}  # labels are drawn with each run's own order of classes
+    healthy = healthy or sorted({folder for record in records.values() for folder in record.config.healthy})
     splits = first_met([record.splits for record in records.values()])
     if any(record.splits != splits for record in records.values()):
         note("The runs met different pictures. Those that any run trained on count as train for all, and so for val.")
     for name, record in records.items():
         if (record.config.split_by, record.config.resplit) != (first.config.split_by, first.config.resplit):
             raise InputError(f"{name} and {ours[0]} split the data differently. Compare runs with the same split.")
-        if (set(record.spec.classes.names), record.spec.task) != (set(first.spec.classes.names), first.spec.task):
+        if _subject(record.spec) != _subject(first.spec):
             raise InputError(f"{name} and {ours[0]} have different classes. Compare runs on the same data.")
         model = open_run(Path(name))
         with progress(name) as advance:
@@ -55,7 +60,7 @@ def compare(
                     data or first.data,
                     split,
                     config.split_by,
-                    config.healthy,
+                    healthy,
                     tell,
                     advance,
                 )
@@ -84,6 +89,10 @@ def compare(
             min(len(ours), len(others)) == 1
         )
     finish(result, as_json, lines)
+
+
+def _subject(spec: "ModelSpec") -> tuple[object, ...]:
+    return spec.task, bool(spec.classes.body), set(spec.classes.diseases)
 
 
 def _span(row: dict[str, Any]) -> str:

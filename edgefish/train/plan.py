@@ -20,6 +20,7 @@ from edgefish.core.spec import ModelSpec
 from edgefish.data.cache import AnySample, keep
 from edgefish.data.loading import LabelledData
 from edgefish.data.sample import Sample
+from edgefish.data.source import some
 from edgefish.data.unlabelled import unlabelled_photos
 from edgefish.train.batches import training_window
 from edgefish.train.config import TrainConfig
@@ -83,12 +84,16 @@ def make_plan(
         taught = {name.casefold() for name in (*names, UNCERTAIN)}
         if lost := [name for name in parent.spec.classes.diseases if name.casefold() not in taught]:
             note(f"The new model will forget {', '.join(lost)}. To keep them, also give the photos of {config.init}.")
+    if parent and parent.config.healthy and not config.healthy:
+        note(f"{config.init} also learnt from --healthy {some(parent.config.healthy)}. Add it, or expect false alarms.")
     found_bodies = []
     if parent and config.task == "segment" and spec.classes.body:
         found_bodies = [sample.key for sample in training if not sample.body_known]
         training = with_found_bodies(training, parent)
     splits, teacher, unlabelled = labelled.splits, Teacher(mentor, spec) if mentor else None, []
     if teacher and config.unlabelled:
+        if teacher.unknown:
+            note(f"The teacher does not know {some(teacher.unknown)}, so keep fish with that out of --unlabelled.")
         paths = {sample.key: sample.path for sample in labelled.samples}
         unlabelled = teacher.labelled(unlabelled_photos(config.unlabelled, paths, splits, scratch, note, progress))
     record = RunRecord(

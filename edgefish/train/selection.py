@@ -43,7 +43,8 @@ def select_photos(
     labelled = load(known := first_met([*learnt, dealt]))
     # A run that is replaced teaches this one nothing, so its photos may since have been moved to a test folder.
     if not resuming and (moved := {key for key in labelled.left_out if dealt.get(key, "test") != "test"}):
-        labelled = load(known := first_met([*learnt, {key: dealt[key] for key in dealt.keys() - moved}]))
+        staying = (dealt.keys() & labelled.splits.keys()) - moved
+        labelled = load(known := first_met([*learnt, {key: dealt[key] for key in staying}]))
     if learnt and not labelled.split("val"):
         labelled = _validated_on_learnt_photos(labelled, known, config, load)
     # Stored under their copy's split, those that were left out would now join it.
@@ -58,6 +59,6 @@ def _validated_on_learnt_photos(
     """Validation may take what an earlier model has learnt from. The test split may not."""
     held_out = {key: split for key, split in known.items() if split != "train"}
     loose = load(held_out, (*config.split_ratios[:2], 0))
-    tainted = {sample.key for sample in loose.split("test")} - {sample.key for sample in strict.split("test")}
+    tests = {key: strict.splits[key] for key, split in loose.splits.items() if split == "test"}
     caution = "The earlier model has learnt from these photos, so the validation scores will flatter this one."
-    return replace(loose, notes=[caution, *loose.notes], splits=loose.splits | dict.fromkeys(tainted, "train"))
+    return replace(loose, notes=[caution, *loose.notes], splits=loose.splits | tests)

@@ -60,6 +60,8 @@ def continued_config(config: TrainConfig, parent: Trained, settings: dict[str, A
         kept |= {"size": before.size or parent.spec.photo_size, "frame_size": before.frame_size}
     if before.model == config.model:
         kept |= {"cgle": before.cgle, "cfdr": before.cfdr}
+    if config.qat:  # it goes on with the same lesson
+        kept["healthy"] = tuple(folder for folder in before.healthy if folder.is_dir())
     if before.body_class.casefold() == "none":
         kept["body_class"] = "none"
     config = config.model_copy(update={key: value for key, value in kept.items() if key not in settings})
@@ -71,10 +73,10 @@ def continued_config(config: TrainConfig, parent: Trained, settings: dict[str, A
 
 
 def inherit(network: Network, classes: ClassScheme, parent: Trained) -> None:
-    """Copy every weight that fits, and the rows of the classes that both know by name."""
+    """Copy every weight that fits, and the rows of the background, the body and the diseases that both name."""
     kind, state = parent.config.network, network.state_dict()
     ours, theirs = (
-        [name.casefold() for name in (scheme.names if kind == "transunet" else scheme.diseases)]
+        [*range(scheme.first_disease if kind == "transunet" else 0), *map(str.casefold, scheme.diseases)]
         for scheme in (classes, parent.spec.classes)
     )
     for name, tensor in parent.network.state_dict().items():

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from edgefish.train.run_folder import RunFolder
-from tests.command import refusal, succeeds
-from tests.data.files import FISH, ULCER, box, labelme, texture
+from tests.command import edgefish, refusal, succeeds
+from tests.data.files import FISH, ULCER, box, labelme, save, texture
 
 QUICK = "--size", "64x64", "--epochs", 1
 
@@ -36,11 +36,33 @@ def test_a_replaced_run_does_not_keep_its_photos_out_of_a_test_folder(data, firs
     assert succeeds("eval", first, data)["images"] == 2
 
 
-def test_a_parents_photos_never_become_test_photos(data, first, tmp_path):
+def test_a_test_photo_counts_again_once_its_copy_is_gone(data, first):
+    Image.open(data / "test/8.jpg").save(copy := data / "train/copy.png")
+    command = "train", data, *QUICK, "--weights", "none", "--out", first, "--overwrite"
+    labels = labelme(copy, FISH | {"label": "smolt"}, ULCER)
+    succeeds(*command)
+    copy.unlink(), labels.unlink()
+    succeeds(*command)
+    assert succeeds("eval", first, data)["images"] == 1
+
+
+@pytest.mark.parametrize("unchecked", [False, True])
+def test_a_parents_photos_never_become_test_photos(data, first, tmp_path, unchecked):
     move_to_test(data)
+    labelme(data / "test/0.jpg", FISH | {"label": "smolt"}, ULCER, flags={"model-labelled": unchecked})
     shutil.rmtree(data / "val")
     succeeds("train", data, *QUICK, "--init", first, "--out", tmp_path / "second")
+    labelme(data / "test/0.jpg", FISH | {"label": "smolt"}, ULCER)
     assert succeeds("eval", tmp_path / "second", data)["images"] == 1
+
+
+def test_the_parents_healthy_photos_go_on_into_qat_and_are_otherwise_named(data, tmp_path):
+    save(tmp_path / "well/a.jpg")
+    succeeds("train", data, "--healthy", tmp_path / "well", *QUICK, "--weights", "none", "--out", tmp_path / "a")
+    again = "train", data, *QUICK, "--init", tmp_path / "a"
+    assert "also learnt from" in " ".join(edgefish(*again, "--out", tmp_path / "b").err.split())
+    succeeds(*again, "--qat", "--out", tmp_path / "c")
+    assert [*RunFolder(tmp_path / "c").record().config.healthy] == [tmp_path / "well"]
 
 
 def test_a_run_resumes_despite_a_photo_left_out_but_not_with_other_fish_outlines(data, first, tmp_path):
