@@ -6,7 +6,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pi_heif
@@ -18,6 +21,9 @@ from edgefish.core.files import atomic_path
 from edgefish.core.geometry import Size
 from edgefish.core.media import plausible_time
 from edgefish.core.outputs import without_outputs
+
+if TYPE_CHECKING:
+    from PIL.ImageCms import ImageCmsTransform
 
 MAX_PIXELS = 120_000_000  # above a 108-megapixel phone's
 PHOTO_SUFFIXES = frozenset(
@@ -49,7 +55,9 @@ def read_photo(path: Path, at_least: Size | None = None, *, content: bytes | Non
         orientation = _orientation(image)
         if at_least:
             image.draft(None, at_least[::-1] if orientation >= 5 else at_least)
-        rgb = _as_rgb(image)
+        profile, rgb = image.info.get("icc_profile"), _as_rgb(image)
+        if profile and (transform := _to_srgb(profile)):
+            rgb = transform.apply(rgb)
         return np.array(rgb.transpose(_UPRIGHT[orientation]) if orientation > 1 else rgb)
 
 
@@ -129,6 +137,20 @@ def _orientation(image: Image.Image) -> int:
     except IndexError:  # Pillow's answer to a tag with no value
         return 1
     return orientation if orientation in _UPRIGHT else 1
+
+
+@lru_cache(maxsize=8)
+def _to_srgb(profile: bytes) -> "ImageCmsTransform | None":
+    """Read as sRGB, the Display P3 of a phone's photos pales a red lesion. None if nothing would change."""
+    from PIL import ImageCms
+
+    with suppress(ImageCms.PyCMSError):  # a grey, CMYK or damaged profile
+        srgb = ImageCms.createProfile("sRGB")
+        transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, "RGB", "RGB", flags=ImageCms.Flags.NOCACHE)
+        colours = np.array([list(product((40, 128, 220), repeat=3))], np.uint8)
+        if np.abs(np.asarray(transform.apply(Image.fromarray(colours)), int) - colours).max() > 2:
+            return transform
+    return None
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

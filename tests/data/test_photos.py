@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
@@ -117,3 +117,12 @@ def test_damaged_exif_never_keeps_a_photo_from_being_read(tmp_path):
         assert read_photo(path).shape == (8, 8, 3)
         times.add(time_taken(path))
     assert times >= {None, datetime(2026, 11, 3, 10).timestamp()}
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "avif"])
+def test_a_colour_profile_is_applied_unless_it_is_damaged(tmp_path, suffix):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"----").replace(b"gXYZ", b"rXYZ").replace(b"----", b"gXYZ")
+    for profile, expected in ((srgb, COLOUR), (swapped, (60, 200, 30)), (swapped[:200], COLOUR)):
+        photo = save(tmp_path / f"a.{suffix}", Image.new("RGB", SIZE, COLOUR), icc_profile=profile)
+        assert read_photo(photo).mean((0, 1)) == pytest.approx(expected, abs=3)
