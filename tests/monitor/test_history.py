@@ -43,6 +43,8 @@ def days_not_running(folder, **span):
         ([("a", watched(0, 1, per_fish=False)), ("a", watched(1, 3))], 0),
         ([("a", watched(0, 1)), ("a", watched(1, 3, tank="Smolt"))], 0),
         ([("a", watched(0, 1)), ("b", watched(1, 3, tank="Smolt"))], 3),
+        ([("a", watched(0, 1)), ("added", watched(1, 1)), ("a", watched(2, 2)), ("added", watched(2.001, 2))], 1),
+        ([("a", watched(0, 3)), ("b", watched(0, 1)), ("spare", watched(1, 1)), ("b", watched(3.5, 1.5))], 3.5),
         ([("a", watched(day, 0.01, camera)) for day in (0, 1) for camera in ("left", "right")], 2),
     ],
 )
@@ -50,6 +52,18 @@ def test_a_camera_is_missed_only_while_none_has_taken_its_place(tmp_path, runs, 
     for device, records in runs:
         store(tmp_path, *records, device=device)
     assert days_not_running(tmp_path) == missing
+
+
+def test_a_camera_whose_days_are_all_deleted_is_still_missed(tmp_path):
+    store(tmp_path, *watched(0, 1, "left"), *watched(0, 5, "right"), retention={"history_days": 1})
+    assert days_not_running(tmp_path) == 2
+
+
+def test_cloned_devices_do_not_relieve_each_other(tmp_path):
+    store(tmp_path / "1", *watched(0, 1))
+    store(tmp_path / "2", *watched(1, 2, tank="Tank 2"))
+    with open_history([tmp_path / "1", tmp_path / "2"]) as history:
+        assert [tank.weeks[0].coverage for tank in summarise(history).tanks] == pytest.approx([1 / 3, 1])
 
 
 def test_deleted_days_and_days_to_come_are_no_outage(tmp_path):

@@ -16,13 +16,13 @@ from edgefish.core.model_file import uses_starter
 from edgefish.monitor.calendar import day_of, monday_of, span_of, with_gaps_filled
 from edgefish.monitor.history import History, Source, by_number
 from edgefish.monitor.pictures import read_picture
-from edgefish.monitor.report.cameras import CameraTime, assign_duties
+from edgefish.monitor.report.cameras import CameraTime
+from edgefish.monitor.report.duties import Span, assign_duties
 from edgefish.monitor.report.periods import SIZE, Period, read_passages
 from edgefish.monitor.review import Review, fair_sample, read_reviews
 from edgefish.monitor.settings import ReportSettings
 
 WORST_CASES = 6
-Span = tuple[float, float]
 
 
 class Case(NamedTuple):
@@ -94,7 +94,7 @@ def summarise(history: History, since: date | None = None, until: date | None = 
         key = source.tank, bool(source.per_fish)
         tank = tanks.setdefault(key, Tank(*key, settings.stock.get(source.tank)))
         about = source.device, source.camera, live
-        camera = tank.cameras.setdefault(about, CameraTime(source.tank, *about))
+        camera = tank.cameras.setdefault(about, CameraTime(*about))
         frames_before = camera.frames
         camera.read(source, span, zone)
         for day in days:
@@ -109,8 +109,8 @@ def summarise(history: History, since: date | None = None, until: date | None = 
     # A device that is off sends nothing, and the days asked for must then show as not seen.
     to_the_end = until or (since and not recorded)
     end = min(time.time(), span[1] if to_the_end else max((camera.last for camera in cameras), default=0))
-    assign_duties(cameras)
-    first = min((since for camera in cameras for since, _ in camera.duties), default=math.inf)
+    assign_duties([camera.service for camera in cameras])
+    first = min((since for camera in cameras for since, _ in camera.service.duties), default=math.inf)
     edges = [span[0], end - 1] if to_the_end else [span[0]]
     days = with_gaps_filled(recorded | {day_of(edge, zone) for edge in edges if max(first, span[0]) <= edge < end})
     reviews = read_reviews(history)

@@ -1,0 +1,85 @@
+"""When each live camera should have been running, as cameras are renamed, moved and replaced."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from edgefish.core.media import CLOCK_WAS_SET
+from edgefish.monitor.history import Source
+
+HANDOVER = 3600  # seconds for which a camera and the one that replaces it may both run
+Span = tuple[float, float]
+
+
+@dataclass(eq=False)
+class Service:
+    """One camera in one tank, even outside the report's days."""
+
+    tank: str = ""
+    names: set[object] = field(default_factory=set)  # by which it is known in another tank too
+    runs: list[Span] = field(default_factory=list)
+    first_record: float = math.inf
+    duties: list[Span] = field(default_factory=list)
+
+    def add(self, source: Source) -> None:
+        ending = "SELECT stop FROM coverage WHERE source = ? ORDER BY number DESC LIMIT 1"
+        # One that was killed, and whose days are deleted, is taken to have run beside those that began with it.
+        end = source.closed or source.opened + 2 * HANDOVER
+        (heard,) = source.store.execute(ending, (source.id,)).fetchone() or (end,)
+        first = source.first_record()
+        start = first if source.opened < CLOCK_WAS_SET and math.isfinite(first) else min(source.opened, first)
+        self.runs.append((start, heard))
+        self.tank, self.first_record = source.tank, min(self.first_record, first, key=_set_clocks_first)
+        self.names.add((source.store, source.device, source.camera))  # cloned devices share a host name
+
+    def heard_until(self, moment: float) -> float:
+        """The end of the runs that had begun by then."""
+        return max(stop for start, stop in self.runs if start <= moment)
+
+    def runs_at(self, moment: float) -> bool:
+        return any(start <= moment < stop for start, stop in self.runs)
+
+
+def assign_duties(cameras: Sequence[Service]) -> None:
+    """A camera holds a post from its first run until another takes that over, and takes it back when it returns."""
+    starts, firsts = [], defaultdict[str, list[float]](list)
+    for camera in cameras:
+        camera.runs = [run for run in camera.runs if run[0] >= CLOCK_WAS_SET] or camera.runs
+        starts += [(start, camera) for start, _ in camera.runs]
+        firsts[camera.tank] += [camera.first_record] * math.isfinite(camera.first_record)
+    on_duty: dict[Service, float] = {}
+    posts: dict[Service, object] = {}
+
+    def end_duty(camera: Service, moment: float) -> None:
+        kept_from = min(firsts[camera.tank], key=_set_clocks_first, default=-math.inf)  # deleted days are no outage
+        camera.duties.append((max(on_duty.pop(camera), kept_from), moment))
+
+    for start, new in sorted(starts, key=lambda pair: pair[0]):
+        if new in on_duty:
+            continue
+        holders = [old for old in on_duty if new not in posts or posts[new] is posts[old]]
+        if relieved := [old for old in holders if _takes_the_place(new, old, start)]:
+            old = max(relieved, key=lambda old: old.heard_until(start))
+            end_duty(old, max(start, old.heard_until(start)))
+        on_duty[new], posts[new] = start, posts[old] if relieved else object()
+    for camera in list(on_duty):
+        end_duty(camera, math.inf)
+
+
+def _takes_the_place(new: Service, old: Service, moment: float) -> bool:
+    """As a new name or device in its tank does, or a new tank for the same camera."""
+    if (old.tank != new.tank and old.names.isdisjoint(new.names)) or not _follows(new, old, moment):
+        return False
+    back = min((start for start, _ in old.runs if start > moment), default=math.inf)
+    # A spare leaves when the original is back. One that stays beside it was added during an outage.
+    return math.isinf(back) or (_follows(old, new, back) and not new.runs_at(back + HANDOVER))
+
+
+def _follows(new: Service, old: Service, moment: float) -> bool:
+    heard = old.heard_until(moment)
+    return heard <= moment or (heard < moment + HANDOVER and new.runs_at(heard + HANDOVER))
+
+
+def _set_clocks_first(moment: float) -> tuple[bool, bool, float]:
+    return math.isinf(moment), moment < CLOCK_WAS_SET, moment
