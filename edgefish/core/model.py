@@ -59,8 +59,7 @@ class Model:
             return Prediction(self.spec, fit, maps[0], disease[0])
 
         first = seen_as(None)
-        # On the frame shape, a close-up's fish is larger than any in training, and its scales pass for lesions.
-        return seen_as("photo") if first.fit.canvas != self.spec.photo_size and first.is_close_up else first
+        return seen_as(shape) if (shape := first.better_shape) else first
 
     def classify(self, rgb: np.ndarray) -> dict[str, float]:
         """A classifier's probability for each class, in the order of its classes."""

@@ -10,7 +10,7 @@ import numpy as np
 from edgefish.core.backend import BODY, BORDER, LESION
 from edgefish.core.errors import EdgefishError
 from edgefish.core.geometry import Fit, Size, resize, resize_labels
-from edgefish.core.spec import ModelSpec
+from edgefish.core.spec import ModelSpec, Shape
 
 CLOSE_UP = 0.1  # of the picture, for one fish. In tank frames the largest covers up to 0.05
 
@@ -72,6 +72,13 @@ class Prediction:
         """The same scores, with lesion wherever its probability is above `threshold`."""
         spec = self.spec.model_copy(update={"lesion_threshold": threshold})
         return Prediction(spec, self.fit, self._padded_maps, self._disease_logits)
+
+    @property
+    def better_shape(self) -> Shape | None:
+        """For a still: the frame shape takes a close-up's scales for lesions, and the other loses small fish."""
+        if self.fit.canvas != self.spec.photo_size:
+            return "photo" if self.is_close_up else None
+        return "frame" if self.spec.may_be_frame(self.fit.source) and not self.is_close_up else None
 
     @property
     def is_close_up(self) -> bool:

@@ -50,9 +50,20 @@ class ModelSpec(BaseModel):
 
     def shape_for(self, picture: Size) -> Shape:
         """A still picture takes the frame shape if that both pads it less and keeps more of its detail."""
+        return "frame" if self._suits_frame(picture, slack=0) else "photo"
+
+    def may_be_frame(self, picture: Size) -> bool:
+        """Also where both shapes pad it alike, as a square and 16:9 do 4:3. The size of its fish then decides."""
+        return self._suits_frame(picture, slack=0.02 * bool(self.classes.body))
+
+    def detail(self, picture: Size) -> Size:
+        """The most of a still picture that a prediction may use."""
+        return self.fit(picture, "frame" if self.may_be_frame(picture) else "photo").content
+
+    def _suits_frame(self, picture: Size, slack: float) -> bool:
         photo, frame = Fit(picture, self.photo_size), Fit(picture, self.frame_size)
-        pads_less = frame.content.area / frame.canvas.area > photo.content.area / photo.canvas.area
-        return "frame" if pads_less and min(frame.scale, 1) > photo.scale else "photo"
+        pads_less = frame.content.area / frame.canvas.area + slack > photo.content.area / photo.canvas.area
+        return pads_less and min(frame.scale, 1) > photo.scale
 
     def fit(self, picture: Size, shape: Shape | None = None) -> Fit:
         return Fit(picture, self.size(shape or self.shape_for(picture)))

@@ -61,8 +61,8 @@ class PredictionTable:
         holder = self._holders.get(name)
         return None if holder is self._earlier.get(where) else holder
 
-    def has_moved(self, where: str) -> bool:
-        return where in self._earlier and self._earlier[where]["photo"] != where
+    def earlier_place(self, where: str) -> str:
+        return self._earlier[where]["photo"] if where in self._earlier else where
 
     def add(self, rows: Sequence[Row]) -> None:
         self._load()  # again, since someone may have saved it while the photos were predicted

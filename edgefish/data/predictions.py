@@ -69,8 +69,8 @@ def predict_photos(
 
     def revise_earlier_outputs(name: str, photo: Path, labels: Path) -> None:
         if not (other := table.displaced(name, where := place(photo))):
-            if table.has_moved(where):
-                relink(labels, photo)
+            if (was := table.earlier_place(where)) != where:
+                relink(labels, Path(was), photo)
             return
         for stale in (f"overlays/{name}.jpg", f"confidence/{name}.png"):
             (out / stale).unlink(missing_ok=True)
@@ -81,7 +81,7 @@ def predict_photos(
     def segment(name: str, photo: Path) -> Row:
         size, classes = photo_size(photo), model.spec.classes
         shown = size.reduced(OVERLAY_SIDE / max(size))
-        rgb = read_photo(photo, model.spec.fit(size).content)
+        rgb = read_photo(photo, model.spec.detail(size))
         prediction = model.predict(rgb, size)
         write_mask(out / mask_name(name), prediction.mask, classes)
         labels = out / "labelme" / f"{name}.json"

@@ -42,10 +42,12 @@ def remove_if_uncorrected(labels: Path) -> None:
             labels.unlink()
 
 
-def relink(labels: Path, moved_photo: Path) -> None:
+def relink(labels: Path, was: Path, photo: Path) -> None:
+    """Follow a photo from where it `was`, unless a copy of it has stayed there."""
     with suppress(*UNREADABLE):
-        if not _linked(labels, document := read_json(labels)).exists():
-            write_atomically(labels, json.dumps(document | {"imagePath": _link(labels, moved_photo)}))
+        document = read_json(labels)
+        if _linked(labels, document).resolve() == was.resolve() and not (was.exists() and filecmp.cmp(was, photo)):
+            write_atomically(labels, json.dumps(document | {"imagePath": _link(labels, photo)}))
 
 
 def _seal(document: dict[str, Any]) -> int:

@@ -79,7 +79,7 @@ def score(model: Model, samples: Sequence[Labelled], *, bands: bool = True) -> d
 
 
 def _photos(model: Model, samples: Sequence[Labelled], progress: Progress) -> Iterator[tuple[Labelled, np.ndarray]]:
-    photos = in_order(lambda sample: sample.read_photo(model.spec.fit(sample.size).content), samples)
+    photos = in_order(lambda sample: sample.read_photo(model.spec.detail(sample.size)), samples)
     for done, pair in enumerate(zip(samples, photos, strict=True), 1):
         yield pair
         progress(done, len(samples))

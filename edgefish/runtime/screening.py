@@ -52,6 +52,16 @@ def prepare(
         clock, dropped = time.perf_counter(), 0
 
 
+def reshape_photo(job: Job, spec: ModelSpec) -> bool:
+    """Make it ready to be screened again, if its result shows that the other shape suits it."""
+    if not (job.shot.photo and job.prediction and (shape := job.prediction.better_shape)):
+        return False
+    job.fit, job.prediction, job.fish = spec.fit(job.fit.source, shape), None, []
+    rgb = job.shot.picture.rgb(job.fit.content)
+    job.canvas, job.cells = job.fit.place(rgb), thumbnail(rgb)
+    return True
+
+
 def infer(job: Job, backend: Backend, timings: Timings) -> Scores:
     """Several threads do this at once, each with its own backend."""
     clock = time.perf_counter()

@@ -14,7 +14,7 @@ from edgefish.core.model import Model
 from edgefish.core.records import Record
 from edgefish.runtime.inspection import Inspector
 from edgefish.runtime.jobs import Batch, Inbox, Job, in_batches
-from edgefish.runtime.screening import infer, measure, prepare
+from edgefish.runtime.screening import infer, measure, prepare, reshape_photo
 from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources.base import Source
 from edgefish.runtime.supervision import Supervisor
@@ -102,6 +102,10 @@ class Workers:
 
     def _screen_batch(self, batch: Batch, by_canvas: dict[Size, Backend]) -> None:
         jobs = [job for job in batch if isinstance(job, Job) and job.changed and job.state == "ok"]
+        self._screen_jobs(jobs, by_canvas)
+        self._screen_jobs([job for job in jobs if reshape_photo(job, self._spec)], by_canvas)
+
+    def _screen_jobs(self, jobs: list[Job], by_canvas: dict[Size, Backend]) -> None:
         scores = []
         for job in jobs:
             if self._stop.is_set():  # nobody takes results any more, and a large model needs seconds for a batch

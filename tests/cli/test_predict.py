@@ -137,6 +137,8 @@ def test_prelabels_follow_a_photo_that_is_replaced_or_moved(tank_model, tank_pho
     assert first["shapes"] != second["shapes"] and not warned
     labels.write_text(json.dumps(approved := second | {"flags": {"model-labelled": False}}))
     folder = folder.rename(tmp_path / "archive")
+    (tmp_path / "card").mkdir()
+    shutil.copy(next(others), tmp_path / "card/a.jpg")
     assert predict(replaced=False) == (moved := approved | {"imagePath": "../../archive/a.jpg"}, False)
     assert predict(replaced=True) == (moved, True)
 

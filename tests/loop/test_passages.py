@@ -214,6 +214,15 @@ def test_fish_that_only_the_closer_look_tells_apart_are_not_judged_as_one(clip):
     assert (passage.verdict, passage.reason) == ("not_assessable", "no single fish on a closer look")
 
 
+@pytest.mark.parametrize("size", [Size(512, 288), Size(512, 384)])
+@pytest.mark.parametrize(("length", "canvas"), [(0.2, (256, 144)), (0.9, (128, 128))])
+def test_the_size_of_its_fish_chooses_a_photos_shape_in_run_as_in_predict(tmp_path, size, length, canvas):
+    Image.fromarray(rgb := paint(Painted(0.5, length=length, spot=ULCER), size=size)).save(tmp_path / "a.png")
+    prediction, records = stand_in().predict(rgb), watch(tmp_path / "a.png")
+    assert prediction.fit.canvas == canvas and records.frames()[0].measurement == prediction.measurement
+    assert verdicts(records) == ["lesion"]
+
+
 def test_an_inspector_with_no_body_class_judges_the_crops(clip):
     screen, close_up = ByColour(), ByColour()
     inspector = stand_in(close_up, body=None, diseases=("boil",), name="full")
