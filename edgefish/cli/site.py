@@ -3,6 +3,7 @@
 import math
 import signal
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -20,7 +21,7 @@ from edgefish.core.outputs import STORE_NAME
 from edgefish.core.parallel import Progress
 from edgefish.core.photos import is_photo
 from edgefish.monitor.claims import claim
-from edgefish.monitor.history import beginning, open_history, recording_starts
+from edgefish.monitor.history import beginning, open_history, recording_starts, recording_tanks
 from edgefish.monitor.settings import MonitorSettings
 from edgefish.monitor.sinks import TABLES, open_monitor
 from edgefish.monitor.tables import check_unedited
@@ -113,6 +114,7 @@ def run_site(
         check_unedited(out / name)
     loop = Loop(model, site, edgefish.load(site.inspector, site.backend) if site.inspector else None)
     _keep_times(files, out)
+    tanks_before = recording_tanks(out) if files else set()
     with _on_signals(loop.stop), ExitStack() as parts:
         views = {(one.camera.tank, one.identity, one.camera.region): one.camera.name for one in sources if one.live}
         for view, name in views.items():
@@ -123,6 +125,11 @@ def run_site(
             note(f"Live view: {monitor.url}")
         viewers = [videos, monitor.viewer] if monitor.viewer else [videos]
         summary = loop.run(sources, monitor, viewers, progress, duration)
+    moved = Counter(tank for _, tank in tanks_before and tanks_before - recording_tanks(out))
+    summary.problems.extend(
+        f"{count} file(s) no longer count in '{tank}'. If they should, run them again with that tank."
+        for tank, count in sorted(moved.items())
+    )
     return Outcome(summary, [*monitor.written, *videos.written])
 
 

@@ -34,8 +34,9 @@ class DoubtfulViews:
 
     @cached_property
     def _offered(self) -> set[str]:
-        """By earlier runs. If such a view came back, moving it again would replace its corrections."""
-        return set(self._list.read_text("utf-8", "replace").splitlines()) if self._list.exists() else set()
+        """The checksums of earlier runs' views. If one came back, it would compete with its own corrections."""
+        stems = self._list.read_text("utf-8", "replace").splitlines() if self._list.exists() else ()
+        return {stem.rpartition("-")[2] for stem in stems}
 
     def observe(self, records: Iterable[Record], has_room: bool) -> None:
         for record in records:
@@ -53,9 +54,10 @@ class DoubtfulViews:
             return
         when = local_time(passage.start, timezone.utc)
         camera = re.sub(r"\W+", "-", passage.camera)[:40]
-        photo = self.folder / f"{when:%Y%m%dT%H%M%SZ}-{camera}-{zlib.crc32(evidence.rgb.tobytes()):08x}.jpg"
+        checksum = f"{zlib.crc32(evidence.rgb.tobytes()):08x}"
+        photo = self.folder / f"{when:%Y%m%dT%H%M%SZ}-{camera}-{checksum}.jpg"
         labels = photo.with_suffix(".json")
-        if photo.stem in self._offered or photo.exists() or labels.exists():
+        if checksum in self._offered or photo.exists() or labels.exists():
             return
         document = labelme_document(evidence.mask, evidence.classes, photo.name)
         write_atomically(photo, encode(evidence.rgb, quality=95))

@@ -87,6 +87,13 @@ def recording_starts(folder: Path) -> dict[str, float]:
         return {beginning(recording): opened for recording, opened in rows if opened >= CLOCK_WAS_SET}
 
 
+def recording_tanks(folder: Path) -> set[tuple[str, str]]:
+    """Each file's `beginning` with each tank that it counts in."""
+    with snapshot(folder) as store:
+        rows = store.execute("SELECT recording, tank FROM sources WHERE recording IS NOT NULL")
+        return {(beginning(recording), tank) for recording, tank in rows}
+
+
 def counted(sources: Iterable[Source]) -> list[Source]:
     """One source for each recording or copy: the latest that was read to its end, or else the one that got furthest.
 

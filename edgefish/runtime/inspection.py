@@ -13,7 +13,7 @@ from edgefish.core.backend import BODY, LESION, Backend
 from edgefish.core.clarity import sharpness
 from edgefish.core.geometry import Fit, Size, resize_labels
 from edgefish.core.prediction import NonFiniteScores, Prediction, finite
-from edgefish.core.records import Passage, Record
+from edgefish.core.records import Passage, Record, SourceClosed
 from edgefish.core.spec import ModelSpec
 from edgefish.runtime.settings import Thresholds
 from edgefish.runtime.timing import Timings
@@ -57,6 +57,7 @@ class Inspector:
         self._waiting.put(None)
 
     def work(self, emit: Callable[[Record], None]) -> None:
+        cut_short: set[str] = set()  # or a file's unjudged fish would replace its earlier results
         for item in iter(self._waiting.get, None):
             if isinstance(item, Case):
                 clock = time.perf_counter()
@@ -64,6 +65,9 @@ class Inspector:
                 passage = item.unassessed("the run was stopped") if late else self.inspect(item)
                 item = replace(passage, seen_at=tuple((view.position, view.box) for view in item.views))
                 self._timings.lap("inspect", clock)
+                cut_short.update([item.camera] * late)
+            elif isinstance(item, SourceClosed) and item.camera in cut_short:
+                item = replace(item, complete=False)
             emit(item)
 
     def inspect(self, case: Case) -> Passage:

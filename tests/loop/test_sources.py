@@ -14,12 +14,14 @@ from PIL import ExifTags, Image
 from edgefish.cli.site import Site, run_files, run_site, shared_tanks
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Fit, Size
+from edgefish.core.records import SourceClosed
 from edgefish.monitor.history import open_history
 from edgefish.monitor.rows import SourceRows
+from edgefish.runtime.inspection import Case, Inspector
 from edgefish.runtime.jobs import End, Inbox, in_batches
 from edgefish.runtime.loop import Loop
 from edgefish.runtime.screening import prepare
-from edgefish.runtime.settings import LoopSettings
+from edgefish.runtime.settings import LoopSettings, Thresholds
 from edgefish.runtime.sources import cameras_for, open_sources
 from edgefish.runtime.timing import Timings
 from edgefish.runtime.workers import MOST_IN_BATCH
@@ -167,6 +169,31 @@ def test_joining_a_tank_of_the_same_name_is_announced():
     assert not again and "'monday'" in other[0] and "--tank" in other[0]
 
 
+def test_a_folder_of_the_same_name_is_told_apart_from_another_current_folder(tmp_path, monkeypatch):
+    for tank, spot in (("a", None), ("b", ULCER)):
+        (tmp_path / tank / "DCIM").mkdir(parents=True)
+        Image.fromarray(paint(Painted(0.5, spot=spot))).save(tmp_path / tank / "DCIM/1.png")
+    monkeypatch.chdir(tmp_path / "a")
+    run_files(stand_in(), [Path("DCIM")], tmp_path / "out")
+    monkeypatch.chdir(tmp_path / "b")
+    assert list(shared_tanks(open_sources(cameras_for(["DCIM"])), tmp_path / "out"))
+
+
+def test_a_file_that_leaves_its_tank_is_warned_of():
+    clip = str(film(Path("card.mp4"), crossing()))
+    outcomes = (run_site(Site(), open_sources(cameras_for([clip], tank)), stand_in(), Path("out")) for tank in "112")
+    assert ["no longer count in '1'" in str(each.summary.problems) for each in outcomes] == [False, False, True]
+
+
+def test_a_file_whose_fish_were_left_unjudged_is_not_complete():
+    inspector, records = Inspector(stand_in().spec, ByColour(), Thresholds(), Timings()), []
+    for item in (SourceClosed("a", 1, True), Case("a", 0, 1, [], 2), *(SourceClosed(name, 1, True) for name in "ab")):
+        inspector.submit(item)
+    inspector.close(grace=-1)
+    inspector.work(records.append)
+    assert [record.complete for record in records if isinstance(record, SourceClosed)] == [True, False, True]
+
+
 def test_a_stopped_run_leaves_the_whole_overlay_alone():
     clip = film(Path("tank.mp4"), crossing(60))
     whole = run_files(stand_in(), [clip], Path("out"), overlay=True).written[-1]
@@ -231,7 +258,7 @@ def test_of_the_same_video_in_two_containers_the_later_run_counts(pictures, name
     for name in names:
         run_files(stand_in(), [film(Path(name), pictures[:29])], Path("out"))
     with open_history([Path("out")]) as history:
-        assert [source.location for source in history.sources] == [names[1]]
+        assert [Path(source.location).name for source in history.sources] == [names[1]]
 
 
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])

@@ -23,7 +23,7 @@ ENOUGH_DETAIL = Size(2000, 2000)  # a larger JPEG is decoded reduced, to no less
 
 class VideoFile(Source):
     def __init__(self, camera: Camera, path: Path) -> None:
-        super().__init__(camera, str(path))
+        super().__init__(camera, str(path.resolve()))
         self.path = path
         with open_video(path) as video:
             if not next(video.frames(), None):
@@ -97,5 +97,5 @@ class Photos(Source):
                 self.problems.append(f"{path} repeats {first}, so it was left out.")
                 continue
             taken = self._stated[path] or min(taken, self._earlier(recording))
-            yield Shot(photo, taken, 0.0, time.perf_counter(), photo=(str(path), recording))
+            yield Shot(photo, taken, 0.0, time.perf_counter(), photo=(str(path.resolve()), recording))
         self.complete = True
