@@ -22,6 +22,8 @@ from torchvision.transforms import v2
 
 BATCH, VALIDATIONS, FIRST_DISEASE = 8, 8, 2
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # as edgefish
+# Emulated, bf16 is many times slower than float32.
+BF16 = torch.cuda.is_bf16_supported(False) if DEVICE == "cuda" else torch.cpu._is_avx512_bf16_supported()
 
 
 def read(path):
@@ -36,7 +38,7 @@ def pictures(data, split):
 
 
 def logits(network, photos):
-    with torch.autocast(DEVICE, torch.bfloat16):
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=BF16):
         return network(((photos - 114.0) / 58).contiguous(memory_format=torch.channels_last)).float()
 
 
