@@ -45,6 +45,15 @@ def days_not_running(folder, **span):
         ([("a", watched(0, 1)), ("b", watched(1, 3, tank="Smolt"))], 3),
         ([("a", watched(0, 1)), ("added", watched(1, 1)), ("a", watched(2, 2)), ("added", watched(2.001, 2))], 1),
         ([("a", watched(0, 3)), ("b", watched(0, 1)), ("spare", watched(1, 1)), ("b", watched(3.5, 1.5))], 3.5),
+        (
+            [
+                *[("a", watched(0, 1)), ("spare", watched(1, 1)), ("a", watched(2, 3))],
+                *[("b", watched(0, 3)), ("spare", watched(3, 1)), ("b", watched(4, 1))],
+            ],
+            0,
+        ),
+        ([("a", watched(0, 2)), ("b", watched(0, 1, tank="Smolt")), ("a", watched(2, 2, tank="Smolt"))], 1),
+        ([("a", watched(0, 1)), ("a", watched(1, 1, tank="Smolt")), ("c", watched(1.5, 0.5)), ("a", watched(2, 2))], 0),
         ([("a", watched(day, 0.01, camera)) for day in (0, 1) for camera in ("left", "right")], 2),
     ],
 )

@@ -42,14 +42,14 @@ class Service:
 
 
 def assign_duties(cameras: Sequence[Service]) -> None:
-    """A camera holds a post from its first run until another takes that over, and takes it back when it returns."""
+    """A duty ends when the camera moves or another follows it. On its return it relieves only its own stand-in."""
     starts, firsts = [], defaultdict[str, list[float]](list)
     for camera in cameras:
         camera.runs = [run for run in camera.runs if run[0] >= CLOCK_WAS_SET] or camera.runs
         starts += [(start, camera) for start, _ in camera.runs]
         firsts[camera.tank] += [camera.first_record] * math.isfinite(camera.first_record)
     on_duty: dict[Service, float] = {}
-    posts: dict[Service, object] = {}
+    away_since: dict[Service, float] = {}
 
     def end_duty(camera: Service, moment: float) -> None:
         kept_from = min(firsts[camera.tank], key=_set_clocks_first, default=-math.inf)  # deleted days are no outage
@@ -58,22 +58,28 @@ def assign_duties(cameras: Sequence[Service]) -> None:
     for start, new in sorted(starts, key=lambda pair: pair[0]):
         if new in on_duty:
             continue
-        holders = [old for old in on_duty if new not in posts or posts[new] is posts[old]]
-        if relieved := [old for old in holders if _takes_the_place(new, old, start)]:
-            old = max(relieved, key=lambda old: old.heard_until(start))
+        ended = [old for old in on_duty if _follows(new, old, start)]
+        rivals = [old for old in ended if old.tank == new.tank]
+        if returning := new in away_since:
+            rivals = [old for old in rivals if on_duty[old] >= away_since[new]]
+        else:
+            rivals = [old for old in rivals if not _joins(new, old, start)]
+        relieved = sorted(rivals, key=lambda old: old.heard_until(start))[-1:]
+        moved = [old for old in ended if old.tank != new.tank and old.names & new.names and not _joins(new, old, start)]
+        for old in relieved + moved:
             end_duty(old, max(start, old.heard_until(start)))
-        on_duty[new], posts[new] = start, posts[old] if relieved else object()
+            away_since[old] = start
+        for spare in relieved * returning:  # it may next stand in for any other
+            del away_since[spare]
+        on_duty[new] = start
     for camera in list(on_duty):
         end_duty(camera, math.inf)
 
 
-def _takes_the_place(new: Service, old: Service, moment: float) -> bool:
-    """As a new name or device in its tank does, or a new tank for the same camera."""
-    if (old.tank != new.tank and old.names.isdisjoint(new.names)) or not _follows(new, old, moment):
-        return False
+def _joins(new: Service, old: Service, moment: float) -> bool:
+    """A spare leaves when the original is back. One that stays beside it was added during an outage."""
     back = min((start for start, _ in old.runs if start > moment), default=math.inf)
-    # A spare leaves when the original is back. One that stays beside it was added during an outage.
-    return math.isinf(back) or (_follows(old, new, back) and not new.runs_at(back + HANDOVER))
+    return math.isfinite(back) and (new.runs_at(back + HANDOVER) or not _follows(old, new, back))
 
 
 def _follows(new: Service, old: Service, moment: float) -> bool:
