@@ -34,7 +34,7 @@ def explain(
     with progress("Photos") as advance:
         for name, photo in photos.items():
             try:
-                size = spec.fit(photo_size(photo)).content
+                size = spec.detail(photo_size(photo))
                 panels = explanation(network, spec, resize(read_photo(photo, size), size))
             except InputError as error:
                 refused.add(str(error))

@@ -59,7 +59,8 @@ class Model:
             return Prediction(self.spec, fit, maps[0], disease[0])
 
         first = seen_as(None)
-        return seen_as(shape) if (shape := first.better_shape) else first
+        second = seen_as(shape) if (shape := first.better_shape) else first
+        return first if second is first or second.is_misshapen else second
 
     def classify(self, rgb: np.ndarray) -> dict[str, float]:
         """A classifier's probability for each class, in the order of its classes."""

@@ -87,6 +87,11 @@ class Prediction:
         areas = cv2.connectedComponentsWithStats(cores, connectivity=4)[2][1:, cv2.CC_STAT_AREA]
         return bool(self.spec.classes.body and areas.max(initial=0) >= CLOSE_UP * cores.size)
 
+    @property
+    def is_misshapen(self) -> bool:
+        """A close-up on the frame shape, which must not replace a first look."""
+        return self.better_shape == "photo"
+
     @cached_property
     def mask(self) -> np.ndarray:
         """uint8 class ids at the source picture's size."""

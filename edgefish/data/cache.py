@@ -54,7 +54,8 @@ def keep(
 
     def keep_one(index: int) -> Kept:
         sample = samples[index]
-        size = sample.size.reduced(spec.fit(sample.size).scale * ZOOM[spec.shape_for(sample.size)])
+        scale = spec.fit(sample.size).scale * ZOOM[spec.shape_for(sample.size)]
+        size = sample.size.reduced(max(scale, spec.detail(sample.size).width / sample.size.width))
         path = folder / f"{index}.{'png' if lossless else 'jpg'}"
         _encode(path, sample.read_photo(size), [] if lossless else _JPEG)
         if isinstance(sample, ClassSample):

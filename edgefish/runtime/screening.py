@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from edgefish.core.backend import Backend, Scores
 from edgefish.core.geometry import WHOLE, Fit
@@ -52,14 +53,13 @@ def prepare(
         clock, dropped = time.perf_counter(), 0
 
 
-def reshape_photo(job: Job, spec: ModelSpec) -> bool:
-    """Make it ready to be screened again, if its result shows that the other shape suits it."""
+def second_look(job: Job, spec: ModelSpec) -> Job | None:
+    """A photo on the other shape, if its result calls for that."""
     if not (job.shot.photo and job.prediction and (shape := job.prediction.better_shape)):
-        return False
-    job.fit, job.prediction, job.fish = spec.fit(job.fit.source, shape), None, []
-    rgb = job.shot.picture.rgb(job.fit.content)
-    job.canvas, job.cells = job.fit.place(rgb), thumbnail(rgb)
-    return True
+        return None
+    fit = spec.fit(job.fit.source, shape)
+    rgb = job.shot.picture.rgb(fit.content)
+    return replace(job, fit=fit, canvas=fit.place(rgb), cells=thumbnail(rgb), prediction=None, fish=[])
 
 
 def infer(job: Job, backend: Backend, timings: Timings) -> Scores:

@@ -14,7 +14,7 @@ from edgefish.core.model import Model
 from edgefish.core.records import Record
 from edgefish.runtime.inspection import Inspector
 from edgefish.runtime.jobs import Batch, Inbox, Job, in_batches
-from edgefish.runtime.screening import infer, measure, prepare, reshape_photo
+from edgefish.runtime.screening import infer, measure, prepare, second_look
 from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources.base import Source
 from edgefish.runtime.supervision import Supervisor
@@ -103,7 +103,11 @@ class Workers:
     def _screen_batch(self, batch: Batch, by_canvas: dict[Size, Backend]) -> None:
         jobs = [job for job in batch if isinstance(job, Job) and job.changed and job.state == "ok"]
         self._screen_jobs(jobs, by_canvas)
-        self._screen_jobs([job for job in jobs if reshape_photo(job, self._spec)], by_canvas)
+        for index, item in enumerate(batch):
+            if isinstance(item, Job) and (again := second_look(item, self._spec)):
+                self._screen_jobs([again], by_canvas)
+                if again.prediction and not again.prediction.is_misshapen:
+                    batch[index] = again
 
     def _screen_jobs(self, jobs: list[Job], by_canvas: dict[Size, Backend]) -> None:
         scores = []

@@ -74,6 +74,13 @@ def test_a_wide_close_up_takes_the_photo_shape_and_a_tank_frame_does_not(shared)
     assert canvases["fish-lesions/val"].count(model.spec.photo_size) >= 30
 
 
+def test_no_close_up_ends_on_the_frame_shape(shared):
+    model = edgefish.load("starter")
+    for path in find_photos(shared / "fish-lesions/val") + find_photos(shared / "fish-lesions/train"):
+        prediction = model.predict(resize(read_photo(path), Size(640, 480)))
+        assert prediction.fit.canvas == model.spec.photo_size or not prediction.is_close_up
+
+
 def test_it_can_be_scored_on_a_farms_own_names(few_photos, tmp_path):
     result = command.edgefish("eval", "starter", few_photos, "--json")
     assert "count as 'lesion, type uncertain'" in result.err
