@@ -42,7 +42,11 @@ def compare(
     records = {name: RunFolder(Path(name)).record() for name in (*ours, *others)}
     first, scored = records[ours[0]], {}
     by_classes: dict[object, list[Any]] = {}  # labels are drawn with each run's own order of classes
-    healthy = healthy or sorted({folder for record in records.values() for folder in record.config.healthy})
+    if not healthy:
+        folders = sorted({folder for record in records.values() for folder in record.config.healthy})
+        healthy = [folder for folder in folders if folder.is_dir()]
+        for folder in sorted(set(folders) - set(healthy)):
+            note(f"{folder} is gone, so its healthy photos are not scored. Give their new place as --healthy.")
     splits = first_met([record.splits for record in records.values()])
     if any(record.splits != splits for record in records.values()):
         note("The runs met different pictures. Those that any run trained on count as train for all, and so for val.")

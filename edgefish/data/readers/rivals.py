@@ -55,11 +55,8 @@ def _standing(entry: Entry) -> tuple[object, ...]:
 
 
 def _say_the_same(first: Entry, second: Entry) -> bool:
-    """Formats round their outlines differently, so between two of them only the classes are compared."""
     if first.annotation.names != second.annotation.names:
         return False
-    if first.format != second.format:
-        return True
     ids, fit = {name: index for index, name in enumerate(first.annotation.names, 1)}, Fit(first.size, COMPARED_AT)
     ours, theirs = (entry.annotation.draw(ids, None, fit.content).mask for entry in (first, second))
     return np.array_equal(ours, theirs)
