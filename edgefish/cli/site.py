@@ -15,13 +15,14 @@ import edgefish
 from edgefish.cli.output import note
 from edgefish.core.errors import InputError
 from edgefish.core.files import read_toml, validated
+from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.core.model import Model
 from edgefish.core.model_file import STARTER
 from edgefish.core.outputs import STORE_NAME
 from edgefish.core.parallel import Progress
 from edgefish.core.photos import is_photo
 from edgefish.monitor.claims import claim
-from edgefish.monitor.history import beginning, open_history, recording_starts, recording_tanks
+from edgefish.monitor.history import FileRun, beginning, file_runs, open_history
 from edgefish.monitor.settings import MonitorSettings
 from edgefish.monitor.sinks import TABLES, open_monitor
 from edgefish.monitor.tables import check_unedited
@@ -113,8 +114,8 @@ def run_site(
     for name in TABLES if files else ():
         check_unedited(out / name)
     loop = Loop(model, site, edgefish.load(site.inspector, site.backend) if site.inspector else None)
-    _keep_times(files, out)
-    tanks_before = recording_tanks(out) if files else set()
+    earlier = file_runs(out) if files else []
+    _keep_times(files, earlier)
     with _on_signals(loop.stop), ExitStack() as parts:
         views = {(one.camera.tank, one.identity, one.camera.region): one.camera.name for one in sources if one.live}
         for view, name in views.items():
@@ -125,16 +126,19 @@ def run_site(
             note(f"Live view: {monitor.url}")
         viewers = [videos, monitor.viewer] if monitor.viewer else [videos]
         summary = loop.run(sources, monitor, viewers, progress, duration)
-    moved = Counter(tank for _, tank in tanks_before and tanks_before - recording_tanks(out))
-    summary.problems.extend(
-        f"{count} file(s) no longer count in '{tank}'. If they should, run them again with that tank."
-        for tank, count in sorted(moved.items())
-    )
+    if earlier:
+        summary.problems.extend(_departures(earlier, file_runs(out)))
     return Outcome(summary, [*monitor.written, *videos.written])
 
 
-def _keep_times(files: Sequence[Source], out: Path) -> None:
-    starts = recording_starts(out) if files else {}
+def _departures(before: Sequence[FileRun], after: Sequence[FileRun]) -> Iterator[str]:
+    was, now = ({(run.beginning, run.tank) for run in runs} for runs in (before, after))
+    for tank, count in sorted(Counter(tank for _, tank in was - now).items()):
+        yield f"{count} file(s) no longer count in '{tank}'. If they should, run them again with that tank."
+
+
+def _keep_times(files: Sequence[Source], earlier: Sequence[FileRun]) -> None:
+    starts = {run.beginning: run.opened for run in earlier if run.opened >= CLOCK_WAS_SET}
     for source in files:
         source.keep_times(lambda recording: starts.get(beginning(recording), math.inf))
 

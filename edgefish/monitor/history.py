@@ -80,18 +80,17 @@ def read_sources(store: sqlite3.Connection, recording: str | None = None) -> lis
     return [Source(store, *row) for row in store.execute(query, values)]
 
 
-def recording_starts(folder: Path) -> dict[str, float]:
-    """By their `beginning`, as the latest run into the folder had them."""
+class FileRun(NamedTuple):
+    beginning: str
+    opened: float
+    tank: str
+
+
+def file_runs(folder: Path) -> list[FileRun]:
+    """Those that the folder holds, the latest last."""
     with explained(folder), closing(open_store(folder)) as store:
-        rows = store.execute("SELECT recording, opened FROM sources WHERE recording IS NOT NULL ORDER BY added")
-        return {beginning(recording): opened for recording, opened in rows if opened >= CLOCK_WAS_SET}
-
-
-def recording_tanks(folder: Path) -> set[tuple[str, str]]:
-    """Each file's `beginning` with each tank that it counts in."""
-    with snapshot(folder) as store:
-        rows = store.execute("SELECT recording, tank FROM sources WHERE recording IS NOT NULL")
-        return {(beginning(recording), tank) for recording, tank in rows}
+        rows = store.execute("SELECT recording, opened, tank FROM sources WHERE recording IS NOT NULL ORDER BY added")
+        return [FileRun(beginning(recording), opened, tank) for recording, opened, tank in rows]
 
 
 def counted(sources: Iterable[Source]) -> list[Source]:
