@@ -59,8 +59,9 @@ class Model:
             return Prediction(self.spec, fit, maps[0], disease[0])
 
         first = seen_as(None)
-        second = seen_as(shape) if (shape := first.better_shape) else first
-        return first if second is first or second.is_misshapen else second
+        if (shape := first.better_shape) and not (second := seen_as(shape)).is_misshapen:
+            return second
+        return first
 
     def classify(self, rgb: np.ndarray) -> dict[str, float]:
         """A classifier's probability for each class, in the order of its classes."""

@@ -90,7 +90,7 @@ class Prediction:
     @property
     def is_misshapen(self) -> bool:
         """A close-up on the frame shape, which must not replace a first look."""
-        return self.better_shape == "photo"
+        return self.fit.canvas != self.spec.photo_size and self.is_close_up
 
     @cached_property
     def mask(self) -> np.ndarray:

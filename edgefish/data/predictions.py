@@ -76,7 +76,8 @@ def predict_photos(
             (out / stale).unlink(missing_ok=True)
         if other["photo"] == where:  # its outlines would now be laid on this picture
             remove_if_uncorrected(labels)
-            outdated_labels.extend([labels] if labels.exists() else [])
+            if labels.exists():
+                outdated_labels.append(labels)
 
     def segment(name: str, photo: Path) -> Row:
         size, classes = photo_size(photo), model.spec.classes

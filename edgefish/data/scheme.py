@@ -25,19 +25,19 @@ def choose_classes(
     """The scheme, the id to draw each name with (a name without one is not drawn), and notes for the user."""
     used = {name: entry.label_file for entry in reversed(entries) for name in entry.annotation.names}
     modelled = set(map(class_name, given.names if given else ()))
-    fish = sorted(name for name in used if name not in modelled and _FISH_NAME.fullmatch(name))
+    fish = {name for name in used if name not in modelled and _FISH_NAME.fullmatch(name)}
     asked, notes = given.body if given else body_class, []
     if asked and (given or asked != "auto"):
         body: str | None = class_name(asked)
         if not given and body not in used:
             raise InputError(f"No data has the body class '{asked}'. Choose one of: {', '.join(sorted(used))}.")
     else:
-        body = _surrounding_class(entries, set(used) - modelled, set(fish))
+        body = _surrounding_class(entries, set(used) - modelled, fish)
         # Pre-labels call every body "fish", so only a person's outlines settle the matter.
-        if fish and (not body or any(entry.annotation.names & set(fish) for entry in entries if not entry.prelabelled)):
-            hint = f"'{body}' surrounds other classes. If it is a whole fish, add --body-class '{body}'."
-            notes += [hint] * bool(body)
-            body = fish[0] if len(fish) == 1 else FISH
+        if fish and (not body or any(entry.annotation.names & fish for entry in entries if not entry.prelabelled)):
+            if body:
+                notes.append(f"'{body}' surrounds other classes. If it is a whole fish, add --body-class '{body}'.")
+            body = min(fish) if len(fish) == 1 else FISH
         elif body:
             role = "the body" if asked else "background"
             notes.append(f"'{body}' surrounds the other classes, so it is taken as {role}, not as a disease.")
@@ -50,7 +50,7 @@ def choose_classes(
     else:
         lists = sorted({entry.declared for entry in entries})  # sorted, so that the order of DATA does not matter
         # A list that names diseases teaches none, so with no lesion outlined the model only finds fish.
-        listed = [name for names in lists for name in names if not is_fish(name) and set(used) - bodies]
+        listed = [name for names in lists for name in names if not is_fish(name)] if set(used) - bodies else []
         diseases = tuple(name for name in dict.fromkeys([*listed, *sorted(used)]) if name not in bodies)
         classes = ClassScheme(body=body if asked else None, diseases=diseases)
         if len(classes.names) > IGNORE:

@@ -7,6 +7,8 @@ EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 DAY = 86400  # seconds
 LONGEST_FILLED_GAP = 90  # days; a device that woke up in 1970 must not fill the report with empty weeks
 
+Span = tuple[float, float]
+
 
 def local_time(moment: float, zone: tzinfo | None) -> datetime:
     instant = EPOCH + timedelta(seconds=moment)
@@ -21,7 +23,7 @@ def monday_of(day: date) -> date:
     return day - timedelta(day.weekday())
 
 
-def span_of(first: date, days: int, zone: tzinfo | None) -> tuple[float, float]:
+def span_of(first: date, days: int, zone: tzinfo | None) -> Span:
     zone = _zone_on(first, zone)
     start, stop = (datetime.combine(first + timedelta(offset), time(), zone).timestamp() for offset in (0, days))
     return start, stop

@@ -65,7 +65,8 @@ class Inspector:
                 passage = item.unassessed("the run was stopped") if late else self.inspect(item)
                 item = replace(passage, seen_at=tuple((view.position, view.box) for view in item.views))
                 self._timings.lap("inspect", clock)
-                cut_short.update([item.camera] * late)
+                if late:
+                    cut_short.add(item.camera)
             elif isinstance(item, SourceClosed) and item.camera in cut_short:
                 item = replace(item, complete=False)
             emit(item)

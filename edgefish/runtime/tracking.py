@@ -186,7 +186,7 @@ class Tracker:
         """A fish passing, and no flicker, stone, splinter of another fish, or snout at the picture's edge."""
         if track.sightings < 3 or track.score < self._settings.thresholds.fish_logit:
             return False
-        if not track.was_inside and (track.is_rest or track.largest_area < 0.4 * self._usual_area):
+        if not track.was_inside and (track.is_rest or self._is_small(track)):
             return False
         if track.has_moved:
             return track.lasted >= 1 or track.clear_sightings >= 3
@@ -201,7 +201,10 @@ class Tracker:
     def _is_glimpse(self, track: Track) -> bool:
         if track.sightings >= 3 or self._step < SPARSE or track.score < self._settings.thresholds.fish_logit:
             return False
-        return track.was_inside and track.clear_sightings > 0 and track.largest_area >= 0.4 * self._usual_area
+        return track.was_inside and track.clear_sightings > 0 and not self._is_small(track)
+
+    def _is_small(self, track: Track) -> bool:
+        return track.largest_area < 0.4 * self._usual_area
 
     @staticmethod
     def _priority(pair: tuple[float, int, Track]) -> float:

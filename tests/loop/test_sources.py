@@ -258,7 +258,7 @@ def test_of_the_same_video_in_two_containers_the_later_run_counts(pictures, name
     for name in names:
         run_files(stand_in(), [film(Path(name), pictures[:29])], Path("out"))
     with open_history([Path("out")]) as history:
-        assert [Path(source.location).name for source in history.sources] == [names[1]]
+        assert [source.location for source in history.sources] == [str(Path(names[1]).resolve())]
 
 
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from edgefish.core.media import CLOCK_WAS_SET
+from edgefish.monitor.calendar import Span
 from edgefish.monitor.history import Source
 
 HANDOVER = 3600  # seconds for which a camera and the one that replaces it may both run
-Span = tuple[float, float]
 
 
 @dataclass(eq=False)
@@ -69,8 +69,8 @@ def assign_duties(cameras: Sequence[Service]) -> None:
         for old in relieved + moved:
             end_duty(old, max(start, old.heard_until(start)))
             away_since[old] = start
-        for spare in relieved * returning:  # it may next stand in for any other
-            del away_since[spare]
+        if returning and relieved:  # a spare may next stand in for any other
+            del away_since[relieved[0]]
         on_duty[new] = start
     for camera in list(on_duty):
         end_duty(camera, math.inf)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from edgefish.core.errors import InputError
 from edgefish.core.files import write_atomically
+from edgefish.monitor.calendar import Span
 from edgefish.monitor.history import History
-from edgefish.monitor.report.duties import Span
 from edgefish.monitor.report.page import render_report
 from edgefish.monitor.report.summary import Summary
 from edgefish.monitor.tables import COLUMNS, write_rows, write_table

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgefish.core.model_file import uses_starter
-from edgefish.monitor.calendar import day_of, monday_of, span_of, with_gaps_filled
+from edgefish.monitor.calendar import Span, day_of, monday_of, span_of, with_gaps_filled
 from edgefish.monitor.history import History, Source, by_number
 from edgefish.monitor.pictures import read_picture
 from edgefish.monitor.report.cameras import CameraTime
-from edgefish.monitor.report.duties import Span, assign_duties
+from edgefish.monitor.report.duties import assign_duties
 from edgefish.monitor.report.periods import SIZE, Period, read_passages
 from edgefish.monitor.review import Review, fair_sample, read_reviews
 from edgefish.monitor.settings import ReportSettings
