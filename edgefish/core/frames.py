@@ -66,6 +66,7 @@ class Frame:
     position: float = 0.0  # seconds from the first frame
     turns: int = 0  # anticlockwise quarter turns that put it upright
     pixel_aspect: float = 1.0
+    flipped: bool = False  # top to bottom, before the turns: a front camera's mirror image
     after_gap: bool = False  # frames are missing before it
 
     @property
@@ -85,6 +86,7 @@ class Frame:
         rgb = raw.to_ndarray()
         if self.raw.color_trc in (PQ, HLG):
             rgb = _tone_mapped(rgb, self.raw.color_trc)
+        rgb = rgb[::-1] if self.flipped else rgb
         return np.ascontiguousarray(np.rot90(rgb, self.turns) if self.turns else rgb)
 
     def cut(self, box: Box) -> Picture:
@@ -93,16 +95,18 @@ class Frame:
             return Still(self.rgb(), self.size).cut(box)
         for _ in range(self.turns):
             box = (1 - box[3], box[0], 1 - box[1], box[2])
+        if self.flipped:
+            box = (box[0], 1 - box[3], box[2], 1 - box[1])
         left, top, width, height = _pixels(box, Size(raw.width, raw.height), 2)
         part = _blank_like(raw, width, height)
         for target, source in zip(_planes(part), _planes(raw), strict=True):
             rows, columns = target.shape
             y, x = top * rows // height, left * columns // width
             target[:] = source[y : y + rows, x : x + columns]
-        return Frame(part, self.position, self.turns, self.pixel_aspect)
+        return Frame(part, self.position, self.turns, self.pixel_aspect, self.flipped)
 
     def _turned(self, size: Size) -> Size:
-        return Size(size.height, size.width) if self.turns % 2 else size
+        return size.swapped if self.turns % 2 else size
 
 
 def _pixels(box: Box, size: Size, step: int) -> tuple[int, int, int, int]:

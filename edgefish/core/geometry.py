@@ -1,4 +1,4 @@
-"""The one definition of how a picture meets the network: scaled in proportion, then padded right and below."""
+"""The one definition of how a picture meets the network: scaled in proportion, perhaps turned, and padded."""
 
 import re
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from edgefish.core.errors import InputError
 PAD_VALUE = 114
 CROP_MARGIN = 0.1  # around a fish that is inspected, as a share of its box's width and height
 CELL = 4  # content is a whole number of score cells, so padding crops off exactly
+WORTH_TURNING = 1.2  # the gain in scale that makes up for an unusual pose
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the upright picture
 WHOLE: Box = 0.0, 0.0, 1.0, 1.0
@@ -46,12 +47,22 @@ class Size(NamedTuple):
     def area(self) -> int:
         return self.width * self.height
 
+    @property
+    def swapped(self) -> "Size":
+        return Size(self.height, self.width)
+
+    def scale_into(self, box: "Size") -> float:
+        return min(box.width / self.width, box.height / self.height)
+
     def rounded(self, multiple: int) -> "Size":
         return Size(*(max(multiple, round(side / multiple) * multiple) for side in self))
 
+    def scaled(self, scale: float) -> "Size":
+        return Size(*(max(1, round(side * scale)) for side in self))
+
     def reduced(self, scale: float) -> "Size":
         """Scaled, but never enlarged."""
-        return Size(*(max(1, round(side * min(1.0, scale))) for side in self))
+        return self.scaled(min(1.0, scale))
 
     def __str__(self) -> str:
         return f"{self.width}x{self.height}"
@@ -70,32 +81,42 @@ class Fit:
     source: Size
     canvas: Size
 
+    @cached_property
+    def turned(self) -> bool:
+        """Whether rows and columns swap, so that a portrait picture does not lose its detail on a wide canvas."""
+        return self.source.scale_into(self.canvas.swapped) > WORTH_TURNING * self.source.scale_into(self.canvas)
+
     @property
     def scale(self) -> float:
-        return min(self.canvas.width / self.source.width, self.canvas.height / self.source.height)
+        return self.source.scale_into(self.canvas.swapped if self.turned else self.canvas)
 
     @cached_property
     def content(self) -> Size:
-        return Size(*(round(side * self.scale) for side in self.source)).rounded(CELL)
+        """Upright, like the source."""
+        return self.source.scaled(self.scale).rounded(CELL)
 
-    def place(self, picture: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    @cached_property
+    def detail(self) -> Size:
+        """The content, unless that is enlarged."""
+        return min(self.source, self.content, key=lambda size: size.area)
+
+    def place(self, picture: np.ndarray) -> np.ndarray:
         """The network input for `picture`, which may be at any scale. Copies nothing if it already fits."""
-        width, height = content = self.content
-        picture = resize(picture, content)
-        if out is None:
-            if content == self.canvas:
-                return np.ascontiguousarray(picture)
-            out = np.empty((self.canvas.height, self.canvas.width, 3), np.uint8)
-        out[:height, :width] = picture
-        out[height:] = PAD_VALUE
-        out[:height, width:] = PAD_VALUE
-        return out
+        return self.pad(resize(picture, self.content), PAD_VALUE)
+
+    def pad(self, content: np.ndarray, value: int) -> np.ndarray:
+        content = cv2.transpose(content) if self.turned else content
+        right, below = np.subtract(self.canvas, Size.of(content)).tolist()
+        if not (right or below):
+            return np.ascontiguousarray(content)
+        return cv2.copyMakeBorder(content, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(value,) * 3)
 
     def unpad(self, scores: np.ndarray) -> np.ndarray:
-        """A view of the part of (..., h, w) scores that lies on the picture."""
+        """An upright view of the part of (..., h, w) scores that lies on the picture."""
         stride = self.canvas.width // scores.shape[-1]
         width, height = self.content
-        return scores[..., : -(-height // stride), : -(-width // stride)]
+        upright = scores.swapaxes(-1, -2) if self.turned else scores
+        return upright[..., : -(-height // stride), : -(-width // stride)]
 
 
 def resize(picture: np.ndarray, size: Size) -> np.ndarray:

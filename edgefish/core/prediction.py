@@ -124,7 +124,8 @@ class Prediction:
         rows, columns = self._lesion_cells.shape
         near = np.s_[max(0, top - 1) : min(rows, top + height + 1), max(0, left - 1) : min(columns, left + width + 1)]
         probabilities = np.zeros((len(self._disease_logits), rows, columns), np.float32)
-        logits = np.stack([resize(plane, Size.of(self._padded_maps[0]))[near] for plane in self._disease_logits])
+        grid = Size.of(self._padded_maps[0])
+        logits = np.stack([self.fit.unpad(resize(plane, grid))[near] for plane in self._disease_logits])
         probabilities[:, near[0], near[1]] = softmax(logits)
         return probabilities
 
@@ -133,7 +134,7 @@ class Prediction:
         """Largest first."""
         if not self._has_lesion:
             return []
-        size = self._measuring_size
+        size = self.fit.detail
         logits, found = self._measured_lesions
         # Outlines give the boxes several times faster than connectedComponentsWithStats.
         outlines, nesting = cv2.findContours(found, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
@@ -170,7 +171,7 @@ class Prediction:
         area = float(sum(lesion.area for lesion in lesions))
         body_area = None
         if self.spec.classes.body:
-            size = self._measuring_size
+            size = self.fit.detail
             body = (resize(self.maps[BODY], size) > 0).view(np.uint8)
             if lesions:
                 body |= self._measured_lesions[1]
@@ -189,15 +190,10 @@ class Prediction:
             confidence=sum(lesion.confidence * lesion.area for lesion in lesions) / area if area else None,
         )
 
-    @property
-    def _measuring_size(self) -> Size:
-        """The network saw no detail finer than its input, so measuring a larger picture would only cost time."""
-        return min(self.fit.source, self.fit.content, key=lambda size: size.area)
-
     @cached_property
     def _measured_lesions(self) -> tuple[np.ndarray, np.ndarray]:
-        """At the measuring size: the logits, and a uint8 mask of those above the threshold."""
-        logits = resize(self.maps[LESION], self._measuring_size)
+        """The logits, and a uint8 mask of those above the threshold, in no finer detail than the network saw."""
+        logits = resize(self.maps[LESION], self.fit.detail)
         return logits, (logits > self.spec.lesion_logit).view(np.uint8)
 
     @cached_property

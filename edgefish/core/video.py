@@ -54,7 +54,7 @@ class Video:
         self.duration = self._stated_duration()
         self.frame_count = stream.frames or (round(self.duration * self.fps) if self.duration else None)
         self.failure: str | None = None  # why reading ended early
-        self._aspect = float(stream.sample_aspect_ratio or 1)
+        self._aspect, self._flipped = float(stream.sample_aspect_ratio or 1), False
         self._decoded = self._damaged = self._gaps = 0
         self._position, self._step, self._timestamp = 0.0, 1 / self.fps, 0.0
 
@@ -105,8 +105,10 @@ class Video:
                 continue
             if raw.colorspace == UNSPECIFIED and min(raw.width, raw.height) >= 720:
                 raw.colorspace = BT709  # as players assume
+            if not self._decoded:  # only once: PyAV's side data keeps its frame until the garbage is collected
+                self._flipped = _is_mirrored(raw)
             after_gap = self._advance(raw)
-            yield Frame(raw, self._position, round(raw.rotation / 90) % 4, self._aspect, after_gap)
+            yield Frame(raw, self._position, round(raw.rotation / 90) % 4, self._aspect, self._flipped, after_gap)
 
     def _advance(self, raw: av.VideoFrame) -> bool:
         """Move the position on to this frame, and say whether frames are missing before it."""
@@ -136,3 +138,10 @@ class Video:
 
     def __exit__(self, *error: object) -> None:
         self.container.close()
+
+
+def _is_mirrored(raw: av.VideoFrame) -> bool:
+    with suppress(KeyError, ValueError):  # no matrix, or side data of a kind that PyAV does not know
+        a, b, _, c, d, *_ = memoryview(bytes(raw.side_data["DISPLAYMATRIX"])).cast("i")
+        return a * d < b * c
+    return False

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.files import atomic_path
-from edgefish.core.geometry import Fit, Size
+from edgefish.core.geometry import Size
 from edgefish.core.overlay import draw_overlay
 from edgefish.data.class_folders import ClassSample
 from edgefish.data.sample import Sample
@@ -36,7 +36,7 @@ def write_contact_sheet(path: Path, samples: Sequence[Sample | ClassSample], cla
 
 
 def _tile(sample: Sample | ClassSample, classes: ClassScheme) -> Image.Image:
-    size = Fit(sample.size, TILE).content
+    size = sample.size.scaled(sample.size.scale_into(TILE))
     picture = sample.read_photo(size)
     if isinstance(sample, Sample):
         picture = draw_overlay(picture, sample.read_labels(size).mask, classes)

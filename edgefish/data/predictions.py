@@ -95,7 +95,7 @@ def predict_photos(
             _save((255 * prediction.confidence + 0.5).astype(np.uint8), out / "confidence" / f"{name}.png")
         if extras.labelme and not write_prelabel(photo, prediction.mask, classes, labels):
             kept_labels.append(name)
-        figures, picture = asdict(prediction.measurement), _clarity(rgb, prediction.fit.content, model.spec)
+        figures, picture = asdict(prediction.measurement), _clarity(rgb, size, model.spec)
         picture = NO_FISH if picture == "ok" and figures["body_area"] == 0 else picture
         flagged = figures["share_of_picture"] > model.spec.flag_share
         figures = {"flagged": flagged if flagged or picture == "ok" else None, **figures}
@@ -105,7 +105,7 @@ def predict_photos(
 
     def classify(photo: Path) -> Row:
         rgb = read_photo(photo, model.spec.photo_size)
-        probabilities, picture = model.classify(rgb), _clarity(rgb, model.spec.fit(Size.of(rgb)).content, model.spec)
+        probabilities, picture = model.classify(rgb), _clarity(rgb, Size.of(rgb), model.spec)
         best = max(probabilities, key=probabilities.__getitem__) if picture == "ok" else None
         verdict = {"picture": picture, "class": best, "confidence": best and probabilities[best]}
         return verdict | {f"p({name})": probability for name, probability in probabilities.items()}
@@ -131,9 +131,9 @@ def predict_photos(
     return Outcome(rows, refused, len(kept_labels), sorted(outdated_labels))
 
 
-def _clarity(rgb: np.ndarray, seen_at: Size, spec: ModelSpec) -> str:
+def _clarity(rgb: np.ndarray, size: Size, spec: ModelSpec) -> str:
     """A small photo is judged as it is, since enlarging blurs it."""
-    return clarity(resize(rgb, seen_at) if seen_at.area < Size.of(rgb).area else rgb, spec.knows_grey)
+    return clarity(resize(rgb, spec.fit(size).detail), spec.knows_grey)
 
 
 def _save(pixels: np.ndarray, path: Path) -> None:

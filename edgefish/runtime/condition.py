@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edgefish.core.clarity import FOULED, clarity
-from edgefish.core.geometry import CELL, Size
+from edgefish.core.geometry import CELL, Fit
 from edgefish.core.records import CameraState
 from edgefish.runtime.settings import Thresholds
 
@@ -17,9 +17,9 @@ RECHECK = 0.5  # seconds that a good picture is trusted, and that an unchanged s
 REPEATS = 256  # pictures to remember, which is more than lie between a camera's key frames
 
 
-def thumbnail(rgb: np.ndarray) -> np.ndarray:
+def thumbnail(rgb: np.ndarray, fit: Fit) -> np.ndarray:
     """One pixel for each cell."""
-    return cv2.resize(rgb, Size(rgb.shape[1] // CELL, rgb.shape[0] // CELL), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(rgb, fit.content.scaled(1 / CELL), interpolation=cv2.INTER_LINEAR)
 
 
 class Condition:

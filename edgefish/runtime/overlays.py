@@ -22,7 +22,7 @@ PARTIAL = "-partial"
 
 def draw(job: Job, tracks: list[Track]) -> np.ndarray:
     """The picture with bodies outlined, lesions tinted and each followed fish numbered."""
-    size = min(job.fit.source, Fit(job.fit.source, LARGEST).content, key=lambda size: size.area)
+    size = Fit(job.fit.source, LARGEST).detail
     rgb = job.shot.picture.rgb(size)
     if not job.prediction:
         return cv2.putText(rgb.copy(), f"not seen: {job.state}", (12, 32), FONT, 0.8, WHITE, 2)

@@ -42,9 +42,9 @@ def prepare(
             shot = shot._replace(picture=shot.picture.cut(camera.region))
         if not fit or fit.source != shot.picture.size or source.stills:
             fit = Fit(shot.picture.size, spec.frame_size) if not source.stills else spec.fit(shot.picture.size)
-            content, condition = fit.content, Condition(settings.thresholds, spec.knows_grey)
-        rgb = shot.picture.rgb(content)
-        cells = thumbnail(rgb)
+            condition = Condition(settings.thresholds, spec.knows_grey)
+        rgb = shot.picture.rgb(fit.detail)  # not yet enlarged, which would pass for blur
+        cells = thumbnail(rgb, fit)
         state, changed = condition.check(rgb, cells, shot.position)
         clock = timings.lap("scale", clock)
         job = Job(shot, index, fit, fit.place(rgb), cells, state, changed or settings.every_frame, dropped)
@@ -58,8 +58,8 @@ def second_look(job: Job, spec: ModelSpec) -> Job | None:
     if not (job.shot.photo and job.prediction and (shape := job.prediction.better_shape)):
         return None
     fit = spec.fit(job.fit.source, shape)
-    rgb = job.shot.picture.rgb(fit.content)
-    return replace(job, fit=fit, canvas=fit.place(rgb), cells=thumbnail(rgb), prediction=None, fish=[])
+    rgb = job.shot.picture.rgb(fit.detail)
+    return replace(job, fit=fit, canvas=fit.place(rgb), cells=thumbnail(rgb, fit), prediction=None, fish=[])
 
 
 def infer(job: Job, backend: Backend, timings: Timings) -> Scores:

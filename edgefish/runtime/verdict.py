@@ -55,7 +55,7 @@ class Finding:
             yield ((left + right) / 2 / width, (top + bottom) / 2 / height), lesion.area / size.area
 
     def evidence(self) -> Evidence:
-        size = min(self.picture.size, Fit(self.picture.size, LARGEST_CROP).content, key=lambda size: size.area)
+        size = Fit(self.picture.size, LARGEST_CROP).detail
         neighbours = None if self.owner is None else nearer_to_others(self.owner, size)
         return Evidence(self.picture.rgb(size), self.prediction.mask_at(size), self.prediction.spec.classes, neighbours)
 

@@ -31,15 +31,14 @@ def log_uniform(random: Random, low: float, high: float) -> float:
 def plain_view(picture: Picture, size: Size) -> Picture:
     """The picture as inference sees it."""
     fit = Fit(Size.of(picture.rgb), size)
-    labels = np.zeros((size.height, size.width, 2), np.uint8)
-    labels[: fit.content.height, : fit.content.width] = resize_labels(picture.labels, fit.content)
-    return Picture(fit.place(picture.rgb), labels, picture.body_known)
+    return Picture(fit.place(picture.rgb), fit.pad(resize_labels(picture.labels, fit.content), 0), picture.body_known)
 
 
 def random_view(picture: Picture, window: Size, spec: ModelSpec, random: Random) -> Picture:
     """A turned, mirrored and stretched window, near the scale at which inference sees the picture or a fish."""
     source = Size.of(picture.rgb)
-    scale = spec.fit(source).scale * log_uniform(random, 0.7, 1.5)
+    fit = spec.fit(source)
+    scale = fit.scale * log_uniform(random, 0.7, 1.5)
     if spec.classes.body and spec.shape_for(source) == "photo" and random.random() < 0.12:
         scale *= log_uniform(random, 0.3, 0.7)  # as small as a fish in a camera frame
     size = np.array(source, float)
@@ -49,7 +48,8 @@ def random_view(picture: Picture, window: Size, spec: ModelSpec, random: Random)
     if spec.shape_for(source) == "frame" and fish.any() and random.random() < 0.5:
         chosen = fish == random.choice(np.unique(fish[fish > 0]))
         left, top, width, height = (4 * value for value in cv2.boundingRect(chosen.view(np.uint8)))
-        scale = spec.fit(Size(width, height), "photo").scale * log_uniform(random, 0.6, 1.1)
+        fit = spec.fit(Size(width, height), "photo")
+        scale = fit.scale * log_uniform(random, 0.6, 1.1)
         centre = np.array([left + width / 2, top + height / 2]) + random.normal(0, 0.06, 2) * max(width, height)
     elif random.random() < 0.5:
         lesion = np.argwhere(spec.classes.is_lesion(picture.labels[::4, ::4, MASK]))
@@ -58,7 +58,7 @@ def random_view(picture: Picture, window: Size, spec: ModelSpec, random: Random)
             centre = np.clip(centre, spot - reach, spot + reach)
         elif fish.any() and random.random() < 0.6:  # people move closer to sick fish, which must not be the clue
             scale, centre = scale * log_uniform(random, 1.2, 2.5), 4.0 * random.choice(np.argwhere(fish))[::-1]
-    angle = random.uniform(-180, 180) if random.random() < 0.4 else random.uniform(-20, 20)
+    angle = 90 * fit.turned + (random.uniform(-180, 180) if random.random() < 0.4 else random.uniform(-20, 20))
     stretch = log_uniform(random, 0.8, 1.25)
     scales = scale * stretch * random.choice((-1, 1)), scale / stretch
     # Mostly mirrored: if flat grey were the usual background, plain real ones would be taken for fish.
@@ -94,7 +94,7 @@ def warped(
 
     rgb, scale = picture.rgb, max(map(abs, scales))
     if scale < 0.75:  # a warp only samples, and inference averages
-        rgb = resize(rgb, Size(*(max(1, round(side * scale)) for side in Size.of(rgb))))
+        rgb = resize(rgb, Size.of(rgb).scaled(scale))
     # As one 16-bit plane, the two take a third of the time.
     labels = warp(picture.labels.view(np.uint16), cv2.INTER_NEAREST, (0,))[..., None].view(np.uint8)
     return Picture(warp(rgb, cv2.INTER_LINEAR, (PAD_VALUE,) * 3), labels, picture.body_known)

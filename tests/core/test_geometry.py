@@ -16,7 +16,7 @@ def test_any_picture_fits_in_proportion_and_unpads_exactly(seed):
     placed = fit.place(np.full((source.height, source.width, 3), 255, np.uint8))
 
     assert Size.of(placed) == canvas and placed.flags.c_contiguous
-    assert fit.content.width == canvas.width or fit.content.height == canvas.height
+    assert 0 in np.subtract(canvas, fit.content.swapped if fit.turned else fit.content)
     assert np.abs(np.array(fit.content) - np.array(source) * fit.scale).max() <= CELL
     assert np.count_nonzero(placed == 255) == 3 * fit.content.area
     assert np.count_nonzero(placed == PAD_VALUE) == 3 * (canvas.area - fit.content.area)
@@ -24,16 +24,24 @@ def test_any_picture_fits_in_proportion_and_unpads_exactly(seed):
     assert (cells == 255).all() and cells.size * CELL**2 == fit.content.area
 
 
+@pytest.mark.parametrize(("source", "turned"), [((512, 288), False), ((288, 512), True), ((260, 288), False)])
+def test_a_portrait_picture_keeps_its_detail_and_comes_back_upright(source, turned):
+    fit = Fit(Size(*source), Size(512, 288))
+    rgb = np.random.default_rng(0).integers(256, size=(*source[::-1], 3), dtype=np.uint8)
+    assert (fit.turned, fit.content) == (turned, source)
+    assert (fit.unpad(fit.place(rgb)[..., 1]) == rgb[..., 1]).all()
+
+
 def test_reducing_averages_instead_of_sampling():
     stripes = np.tile(np.array([0, 0, 0, 240], np.uint8), (16, 16))
     assert (resize(stripes, Size(16, 4)) == 60).all()
 
 
-def test_only_wide_pictures_take_the_frame_shape():
+def test_only_long_pictures_take_the_frame_shape():
     classes = ClassScheme(body=None, diseases=("a",))
     spec = ModelSpec(variant="edge", classes=classes, photo_size=(224, 224), frame_size=(512, 288))
     sizes = Size(1920, 1080), Size(3000, 3000), Size(1080, 1920)
-    assert [spec.shape_for(size) for size in sizes] == ["frame", "photo", "photo"]
+    assert [spec.shape_for(size) for size in sizes] == ["frame", "photo", "frame"]
     assert spec.shape_for(Size(224, 110)) == "photo"  # it has no more detail to keep
     assert spec.model_copy(update={"photo_size": Size(1024, 768)}).shape_for(sizes[0]) == "photo"
 

@@ -96,7 +96,7 @@ def test_classifier_scores_equal_scikit_learns(seed):
     scores, said = summarise_classes(labels, probabilities, "abc"), probabilities.argmax(1)
     assert scores["accuracy"] == metrics.accuracy_score(labels, said)
     assert scores["confusion"] == metrics.confusion_matrix(labels, said).tolist()
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(labels, said)
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(labels, said, average=None)
     for index, row in enumerate(scores["per_class"].values()):
         auc = metrics.roc_auc_score(labels == index, probabilities[:, index])
         expected = precision[index], recall[index], f1[index], auc

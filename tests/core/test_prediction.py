@@ -48,6 +48,15 @@ def test_lesions_are_measured_in_the_photos_pixels_without_the_padding():
     assert prediction.confidence[256, 400] > 0.99 and prediction.confidence[256, 320] < 0.6
 
 
+def test_a_portrait_photos_results_are_turned_back():
+    spec = SPEC.model_copy(update={"photo_size": Size(256, 128)})
+    maps, disease = (scores[:, : scores.shape[1] // 2] for scores in scene())
+    wide, tall = (Prediction(spec, spec.fit(Size(*size), "photo"), maps, disease) for size in ((900, 400), (400, 900)))
+    assert np.mean(tall.mask == wide.mask.T) > 0.9999
+    assert [lesion.disease for lesion in tall.lesions] == ["ulcer", "fungus"]
+    assert tall.lesions[1].box == pytest.approx(np.take(wide.lesions[1].box, [1, 0, 3, 2]))
+
+
 def test_a_lesion_of_unclear_disease_is_still_a_lesion():
     maps, disease = scene()
     maps[0] = np.minimum(maps[0], 0.3)  # 57% lesion, shared among three diseases, against 43% sound

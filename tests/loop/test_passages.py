@@ -52,6 +52,20 @@ def test_each_fish_is_one_passage_with_its_figures(clip):
     assert rgb[mask == 2].mean(0) == pytest.approx(ULCER, abs=40)
 
 
+def test_a_portrait_clip_gives_the_same_passages_upright(clip):
+    pictures = crossing(length=0.18, y=0.3) + crossing(length=0.18, y=0.3, spot=ULCER)
+    wide, tall = watch(clip(pictures)), watch(clip([rgb.swapaxes(0, 1).copy() for rgb in pictures], "tall"))
+    assert verdicts(tall) == verdicts(wide) == ["healthy", "lesion"]
+    for one, other in zip(tall.passages(), wide.passages(), strict=True):
+        assert one.end - one.start == pytest.approx(other.end - other.start, abs=0.07)
+        assert all((left + right) / 2 == pytest.approx(0.3, abs=0.02) for _, (left, _, right, _) in one.seen_at)
+
+
+def test_a_small_photo_is_not_blurred_by_being_enlarged(tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(90, size=(8, 8, 3), dtype=np.uint8)).save(tmp_path / "a.png")
+    assert [stretch.state for stretch in watch(tmp_path).coverage()] == ["ok"]
+
+
 def test_records_come_in_order_and_a_file_loses_nothing(clip):
     records = watch(clip(crossing()), model=stand_in(ByColour(delay=0.01)), every_frame=True, threads=3)
     assert isinstance(records[0], SourceOpened) and records[-1] == replace(records[-1], complete=True)

@@ -22,7 +22,7 @@ def quarters(size):
     return cv2.resize(COLOURS, size, interpolation=cv2.INTER_NEAREST)
 
 
-def encode(path, pictures, times=None, codec="libx264", pixels="yuv420p", rotation=0, aspect=None, **options):
+def encode(path, pictures, times=None, codec="libx264", pixels="yuv420p", matrix=None, aspect=None, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, 15, {"g": "15", "preset": "ultrafast"} if codec == "libx264" else {})
         encoder = stream.codec_context
@@ -35,10 +35,10 @@ def encode(path, pictures, times=None, codec="libx264", pixels="yuv420p", rotati
             frame.pts = round(25_000 * (index / 15 if times is None else times[index]))
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
-    if rotation:  # the track header's matrix, as a phone writes it
-        content, (cos, sin) = bytearray(path.read_bytes()), {90: (0, 1), 180: (-1, 0), 270: (0, -1)}[rotation]
+    if matrix:  # the track header's, as a phone writes it
+        content, (a, b, c, d) = bytearray(path.read_bytes()), matrix
         start = content.index(b"tkhd") + 44
-        content[start : start + 20] = (np.array([cos, sin, 0, -sin, cos]) << 16).astype(">i4").tobytes()
+        content[start : start + 20] = (np.array([a, b, 0, c, d]) << 16).astype(">i4").tobytes()
         path.write_bytes(content)
     return path
 
@@ -52,10 +52,13 @@ def corners(rgb):
     return rgb[[[4], [-5]], [4, -5]].astype(int)
 
 
+@pytest.mark.parametrize("mirror", [1, -1])
 @pytest.mark.parametrize("clockwise", [0, 90, 180, 270])
-def test_a_phone_clip_is_upright_whole_reduced_and_in_part(tmp_path, clockwise):
-    (frame,), _ = read(encode(tmp_path / "phone.mp4", [quarters((160, 96))], rotation=clockwise))
-    upright = np.rot90(COLOURS, -clockwise // 90)
+def test_a_phone_clip_is_upright_whole_reduced_and_in_part(tmp_path, clockwise, mirror):
+    cos, sin = {0: (1, 0), 90: (0, 1), 180: (-1, 0), 270: (0, -1)}[clockwise]
+    matrix = mirror * cos, sin, mirror * -sin, cos
+    (_, frame), _ = read(encode(tmp_path / "phone.mp4", [quarters((160, 96))] * 2, matrix=matrix))
+    upright = np.rot90(COLOURS, -clockwise // 90)[:, ::mirror]
     assert frame.size == ((96, 160) if clockwise % 180 else (160, 96)) == Size.of(frame.rgb())
     assert corners(frame.rgb()) == pytest.approx(upright, abs=6)
     assert corners(frame.rgb(Size(24, 40))) == pytest.approx(upright, abs=6)
