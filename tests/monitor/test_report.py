@@ -306,3 +306,16 @@ def test_passages_with_no_picture_do_not_hold_up_a_review(tmp_path):
     store(tmp_path, opened(), *passages(15, 35, pictures=True), *passages(15, 35, MONDAY + DAY))
     review(tmp_path, lambda verdict: verdict, 40)
     assert report(tmp_path)[0]["tanks"][0]["latest"]["corrected"] == pytest.approx(0.3)
+
+
+def test_a_recorders_earlier_clips_share_one_row(tmp_path):
+    clips = [(f"clip{hour}", MONDAY + hour * HOUR) for hour in range(60)]
+    parts = (
+        (opened(name, recording=name, time=start), stretch(start, 60, camera=name), closed(name))
+        for name, start in clips
+    )
+    store(tmp_path, *(record for part in parts for record in part))
+    result, page = report(tmp_path)
+    assert len(result["tanks"][0]["cameras"]) == 60
+    assert re.findall(r"<b>(clip\d+|\d+ earlier files)</b>", page) == ["10 earlier files", *dict(clips[10:])]
+    assert "500 frames" in page

@@ -1,6 +1,7 @@
 """How each camera spent the report's days."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, tzinfo
 from typing import Any
@@ -24,6 +25,16 @@ class CameraTime:
     last: float = 0
     service: Service = field(default_factory=Service)
     remark: tuple[float, str] = (0, "")  # the latest outage's cause, or damage in a file
+
+    @classmethod
+    def together(cls, cameras: Collection["CameraTime"], name: str = "") -> "CameraTime":
+        devices = ", ".join(dict.fromkeys(camera.device for camera in cameras))
+        whole = cls(devices, name, live=False)
+        for camera in cameras:
+            for day, seconds in camera.days.items():
+                whole.days[day].update(seconds)
+            whole.frames, whole.dropped = whole.frames + camera.frames, whole.dropped + camera.dropped
+        return whole
 
     def read(self, source: Source, span: tuple[float, float], zone: tzinfo | None) -> None:
         if self.live:

@@ -23,6 +23,7 @@ from edgefish.monitor.review import Review, fair_sample, read_reviews
 from edgefish.monitor.settings import ReportSettings
 
 WORST_CASES = 6
+LISTED_FILES = 50
 
 
 class Case(NamedTuple):
@@ -56,6 +57,17 @@ class Tank:
     def weeks_so_far(self) -> list[Period]:
         """A clock that once jumped ahead must not supply the headline for years."""
         return [week for week in self.weeks if week.start <= date.today() + timedelta(1)] or self.weeks
+
+    @property
+    def camera_rows(self) -> list[CameraTime]:
+        """A recorder leaves thousands of clips, so all but the latest share a row."""
+        used = [camera for camera in self.cameras.values() if camera.seconds or camera.frames]
+        files = sorted((camera for camera in used if not camera.live), key=lambda camera: camera.last)
+        if len(files) <= LISTED_FILES + 1:
+            return used
+        earlier, latest = files[:-LISTED_FILES], files[-LISTED_FILES:]
+        live = [camera for camera in used if camera.live]
+        return [*live, CameraTime.together(earlier, f"{len(earlier):,} earlier files"), *latest]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -136,8 +148,8 @@ def _days_with_passages(source: Source, span: Span, settings: ReportSettings) ->
 
 
 def _fill_periods(tank: Tank, days: list[date], settings: ReportSettings, reviews: list[Review]) -> None:
-    cameras, edges = tank.cameras.values(), settings.area_bands
-    own = [*tank.sources, *(day for camera in cameras for day, seconds in camera.days.items() if seconds)]
+    spent, edges = CameraTime.together(tank.cameras.values()).days, settings.area_bands
+    own = [*tank.sources, *(day for day, seconds in spent.items() if seconds)]
     first, last = min(own, default=date.max), max(own, default=date.min)
     for monday, weekdays in groupby((day for day in days if first <= day <= last), monday_of):
         week, week_flags, read = Period(monday, np.zeros(len(edges) + 1, int)), [], []
@@ -147,8 +159,7 @@ def _fill_periods(tank: Tank, days: list[date], settings: ReportSettings, review
             flags = read_passages(period, sources, span, edges)
             read += [(source, span) for source in sources]
             period.count(flags, tank.stock)
-            period.watched = sum(camera.days[day]["ok"] for camera in cameras)
-            period.expected = sum(sum(camera.days[day].values()) for camera in cameras)
+            period.watched, period.expected = spent[day]["ok"], spent[day].total()
             tank.days.append(period)
             week.add(period)
             week_flags.append(flags)
