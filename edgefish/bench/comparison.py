@@ -8,35 +8,20 @@ import numpy as np
 from scipy import stats
 
 from edgefish.core.classes import ClassScheme
-from edgefish.core.metrics import Counts, band_scores, class_scores, number, pooled_overlap, resample_weights
+from edgefish.core.metrics import Counts, mean_scores, number, resampled_sums
 
 # Each figure on the pictures as they are (element 0), then on every bootstrap resample of them.
 Resampled = dict[str, np.ndarray]
 
 
-def _weights(count: int) -> np.ndarray:
-    """The same for every run, which is what pairs them."""
-    return np.vstack([np.ones(count), resample_weights(count)])
-
-
 def resampled_segmentation(pictures: Sequence[Counts], classes: ClassScheme) -> Resampled:
-    weights = _weights(len(pictures))
-    confusion = np.tensordot(weights, np.stack([picture.confusion for picture in pictures]), 1)
-    bands = band_scores(np.tensordot(weights, np.stack([picture.bands for picture in pictures]), 1))
-    means = {name: np.nanmean(values, 1) for name, values in class_scores(confusion).items()}
-    return {
-        "miou": means["iou"],
-        "mdice": means["dice"],
-        "precision": means["precision"],
-        "recall": means["recall"],
-        "boundary_iou": np.nanmean(bands[:, :-1], 1),
-        "lesion_iou": band_scores(pooled_overlap(confusion, classes.first_disease)),
-        "lesion_boundary_iou": bands[:, -1],
-    }
+    confusion = resampled_sums(np.stack([picture.confusion for picture in pictures]))
+    bands = resampled_sums(np.stack([picture.bands for picture in pictures]))
+    return mean_scores(confusion, bands, classes)
 
 
 def resampled_classification(labels: np.ndarray, probabilities: np.ndarray) -> Resampled:
-    return {"accuracy": _weights(len(labels)) @ (probabilities.argmax(1) == labels) / len(labels)}
+    return {"accuracy": resampled_sums(probabilities.argmax(1) == labels) / len(labels)}
 
 
 def over_seeds(runs: Sequence[Resampled]) -> dict[str, dict[str, Any]]:

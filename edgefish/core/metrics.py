@@ -82,12 +82,40 @@ def class_scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
 
 def band_scores(bands: np.ndarray) -> np.ndarray:
     """Eq. 26 from (..., 2) counts."""
-    return np.where(bands[..., 1], bands[..., 0] / np.maximum(bands[..., 1], 1), np.nan)
+    return _share(bands[..., 0], bands[..., 1])
 
 
-def resample_weights(count: int, resamples: int = RESAMPLES) -> np.ndarray:
-    """(resamples, count): how often each picture is drawn in each bootstrap resample."""
-    return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), resamples).astype(np.float64)
+def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return np.where(whole, part / np.maximum(whole, 1), np.nan)
+
+
+def mean_scores(confusion: np.ndarray, bands: np.ndarray, classes: ClassScheme) -> dict[str, np.ndarray]:
+    """Pooled figures, from (..., K, K) and (..., K + 1, 2) counts. NaN marks what cannot be measured."""
+    boundary, real = band_scores(bands), np.array(classes.names) != UNCERTAIN
+    scores = class_scores(confusion)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return _share(np.nansum(values[..., real], -1), np.isfinite(values[..., real]).sum(-1))
+
+    return {
+        "miou": mean(scores["iou"]),
+        "mdice": mean(scores["dice"]),
+        "precision": mean(scores["precision"]),
+        "recall": mean(scores["recall"]),
+        "boundary_iou": mean(boundary[..., :-1]),
+        "lesion_iou": band_scores(pooled_overlap(confusion, classes.first_disease)),
+        "lesion_boundary_iou": boundary[..., -1],
+    }
+
+
+def resampled_sums(values: np.ndarray, resamples: int = RESAMPLES) -> np.ndarray:
+    """Sums over the first axis, the pictures: as they are, then in each bootstrap resample.
+
+    The draws are always the same, which pairs one model's figures with another's.
+    """
+    count, random, values = len(values), np.random.default_rng(0), values.astype(np.float64)
+    draws = (random.multinomial(count, np.full(count, 1 / count), 100) for _ in range(resamples // 100))
+    return np.concatenate([[values.sum(0)], *(np.tensordot(drawn, values, 1) for drawn in draws)])
 
 
 def number(value: float) -> float | None:
@@ -98,10 +126,8 @@ def summarise(pictures: Sequence[Counts], classes: ClassScheme, flag_share: floa
     """The figures of `edgefish eval`. What cannot be measured is None."""
     first = classes.first_disease
     confusions = np.stack([picture.confusion for picture in pictures])
-    confusion, bands = confusions.sum(0), band_scores(np.sum([picture.bands for picture in pictures], 0))
-    scores = {**class_scores(confusion), "boundary_iou": bands[:-1]}
-    real = np.array(classes.names) != UNCERTAIN
-    means = {name: ratio(np.nansum(row[real]), np.isfinite(row[real]).sum()) for name, row in scores.items()}
+    confusion, bands = confusions.sum(0), np.sum([picture.bands for picture in pictures], 0)
+    scores = {**class_scores(confusion), "boundary_iou": band_scores(bands[:-1])}
 
     pixels, lesion = confusions.sum((1, 2)), pooled_overlap(confusions, first)
     true_area = confusions[:, first:].sum((1, 2))
@@ -109,20 +135,14 @@ def summarise(pictures: Sequence[Counts], classes: ClassScheme, flag_share: floa
     flagged = confusions[:, :, first:].sum((1, 2)) > flag_share * pixels
     found = diseased & flagged & (lesion[:, 0] > 0)
     verdicts = [(counts[first:].sum(1).argmax(), counts[:, first:].sum(0).argmax()) for counts in confusions[found]]
-    named = [truth == said for truth, said in verdicts if real[first + said]]
+    named = [truth == said for truth, said in verdicts if classes.diseases[said] != UNCERTAIN]
     body_known = np.array([picture.body_known and classes.body is not None for picture in pictures])
     return {
         "images": len(pictures),
         "diseased_images": int(diseased.sum()),
         "healthy_images": int((~diseased).sum()),
-        "miou": means["iou"],
-        "mdice": means["dice"],
-        "precision": means["precision"],
-        "recall": means["recall"],
-        "boundary_iou": means["boundary_iou"],
+        **{name: number(float(value)) for name, value in mean_scores(confusion, bands, classes).items()},
         "boundary_width": int(np.median([picture.band_width for picture in pictures])),
-        "lesion_iou": ratio(*lesion.sum(0)),
-        "lesion_boundary_iou": number(bands[-1]),
         "body_iou": ratio(*pooled_overlap(confusions[body_known], 1).sum(0)),
         "sensitivity": ratio(found.sum(), diseased.sum()),
         "false_alarm_rate": ratio((flagged & ~diseased).sum(), (~diseased).sum() if classes.diseases else 0),
@@ -144,4 +164,4 @@ def lesion_iou_interval(pictures: Sequence[Counts], classes: ClassScheme) -> lis
     overlaps = pooled_overlap(np.stack([picture.confusion for picture in pictures]), classes.first_disease)
     if np.count_nonzero(overlaps[:, 1]) < 2:
         return None
-    return np.nanpercentile(band_scores(resample_weights(len(pictures), 1000) @ overlaps), (2.5, 97.5)).tolist()
+    return np.nanpercentile(band_scores(resampled_sums(overlaps, 1000)[1:]), (2.5, 97.5)).tolist()

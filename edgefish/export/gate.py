@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from edgefish.core.agreement import (
 from edgefish.core.backend import Backend
 from edgefish.core.classes import IGNORE
 from edgefish.core.geometry import Fit, Size
-from edgefish.core.metrics import Counts, band_scores, class_scores, pooled_overlap, resample_weights, summarise
+from edgefish.core.metrics import Counts, band_scores, class_scores, pooled_overlap, resampled_sums, summarise
 from edgefish.core.model import Model
 from edgefish.core.prediction import NonFiniteScores
 from edgefish.core.spec import ModelSpec
@@ -105,9 +106,8 @@ class Gate:
             return []
         names, first = self.spec.classes.names, self.spec.classes.first_disease
         both = np.array([[picture.confusion for picture in side] for side in (self._counts, counts)])
-        weights = np.vstack([np.ones(len(counts)), resample_weights(len(counts), 500)])
-
-        resampled = np.einsum("rn,snij->srij", weights, both)
+        sums = partial(resampled_sums, resamples=500)
+        resampled = np.stack([sums(side) for side in both])
         before, after = np.nan_to_num(class_scores(resampled)["iou"])
         judged = both[0].sum((0, 2)) >= ENOUGH_PIXELS
         drops = {
@@ -116,7 +116,7 @@ class Gate:
         drops["the IoU of all lesions falls"] = np.subtract(*band_scores(pooled_overlap(resampled, first)))
         healthy = ~both[0, :, first:].any((1, 2))
         alarms = healthy * (both[..., first:].sum((2, 3)) > self.spec.flag_share * both.sum((2, 3))).astype(int)
-        drops["false alarms rise"] = weights @ (alarms[1] - alarms[0]) / np.maximum(weights @ healthy, 1)
+        drops["false alarms rise"] = sums(alarms[1] - alarms[0]) / np.maximum(sums(healthy), 1)
         return [
             f"{what} by {100 * drop[0]:.1f} points"
             for what, drop in drops.items()

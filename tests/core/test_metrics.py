@@ -6,8 +6,9 @@ import pytest
 from scipy import ndimage
 from sklearn import metrics
 
+from edgefish.bench.comparison import resampled_segmentation
 from edgefish.core.class_metrics import summarise_classes
-from edgefish.core.classes import IGNORE, ClassScheme
+from edgefish.core.classes import IGNORE, UNCERTAIN, ClassScheme
 from edgefish.core.geometry import Size
 from edgefish.core.metrics import band_width, count_pixels, lesion_iou_interval, summarise
 
@@ -101,3 +102,12 @@ def test_classifier_scores_equal_scikit_learns(seed):
         auc = metrics.roc_auc_score(labels == index, probabilities[:, index])
         expected = precision[index], recall[index], f1[index], auc
         assert (row["precision"], row["recall"], row["f1"], row["auc"]) == pytest.approx(expected)
+
+
+def test_compare_and_eval_both_leave_unnamed_lesions_out_of_their_means():
+    classes, random = ClassScheme(body="fish", diseases=("ulcer", UNCERTAIN)), np.random.default_rng(0)
+    counts = [count_pixels(blobs(random, (60, 80)), blobs(random, (60, 80)), classes) for _ in range(3)]
+    scores = summarise(counts, classes, 0.001)
+    assert scores["miou"] == pytest.approx(np.mean([scores["per_class"][name]["iou"] for name in classes.names[:3]]))
+    for name, values in resampled_segmentation(counts, classes).items():
+        assert values[0] == pytest.approx(scores[name])
