@@ -21,7 +21,7 @@ from edgefish.core.prediction import Measurement
 from edgefish.core.records import Coverage, Evidence, FrameRecord, Passage, SourceOpened
 from edgefish.data.synthetic import CLASSES, Tank
 from edgefish.monitor.settings import MonitorSettings
-from edgefish.monitor.sinks import open_monitor
+from edgefish.monitor.sinks import Monitor
 
 TARGET_SECONDS = 5  # for a million passages
 START, STRETCH, STRETCHES = 1767564000.0, 300, 12 * 7 * 288
@@ -39,7 +39,7 @@ def fill(folder: Path, total: int) -> None:
     sick = Passage("", 0, 0, "lesion", None, 3, "ulcer", 0.03, 2, 1.4, 0.9, (VIEW,) * 3, False, None)
     well = replace(sick, verdict="healthy", disease=None, share_of_body=0.0, lesion_count=0, irregularity=None)
     counts = rng.multinomial(total, np.full(STRETCHES * 4, 1 / STRETCHES / 4)).reshape(-1, 4)
-    with closing(open_monitor(folder, MonitorSettings(time_zone="Europe/Oslo"), serve=False)) as monitor:
+    with closing(Monitor(folder, MonitorSettings(time_zone="Europe/Oslo"))) as monitor:
         for camera in CAMERAS:
             monitor.write(opened(camera))
         for index, row in enumerate(counts):
@@ -54,7 +54,7 @@ def fill(folder: Path, total: int) -> None:
 
 def time_frames(folder: Path, count: int = 20_000) -> None:
     frames = [FrameRecord("a", index, START + index / 15, index / 15, "ok", 3, VIEW, 0.02) for index in range(count)]
-    with closing(open_monitor(folder, MonitorSettings(), serve=False)) as monitor:
+    with closing(Monitor(folder, MonitorSettings())) as monitor:
         monitor.write(opened("a"))
         started = time.perf_counter()
         for frame in frames:

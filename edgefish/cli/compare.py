@@ -89,9 +89,8 @@ def compare(
         result["paired"] = paired = comparison.paired_bootstrap(groups["runs"], groups["against"], telling)
         rows = ((name, percent(row["difference"]), _span(row), f"{row['p']:.4f}") for name, row in paired.items())
         lines += ["\nPaired bootstrap, 10,000 resamples", table(("figure", "difference", "95% interval", "p"), rows)]
-        lines += ["It draws pictures, not seeds. Give several runs on each side to see what a seed changes."] * (
-            min(len(ours), len(others)) == 1
-        )
+        if min(len(ours), len(others)) == 1:
+            lines.append("It draws pictures, not seeds. Give several runs on each side to see what a seed changes.")
     finish(result, as_json, lines)
 
 

@@ -1,9 +1,8 @@
 """`edgefish data check`, `convert`, `join` and `frames`."""
 
 from collections.abc import Iterator
-from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -13,12 +12,6 @@ from edgefish.core.errors import InputError
 app = typer.Typer(help="Check, convert and gather labelled photos.", no_args_is_help=True, rich_markup_mode=None)
 
 BodyOption = Annotated[str | None, typer.Option(metavar="NAME|none", help="The class of whole bodies. Default: fish.")]
-
-
-class Format(str, Enum):
-    labelme = "labelme"
-    masks = "masks"
-    coco = "coco"
 
 
 @app.command()
@@ -35,7 +28,6 @@ def check(
     """Count photos, classes and copies, and list problems and fixes."""
     from platformdirs import user_cache_path
 
-    from edgefish.core.classes import ClassScheme
     from edgefish.data.audit import audit_class_folders, audit_outlines
     from edgefish.data.class_folders import load_class_folders
     from edgefish.data.contact_sheet import write_contact_sheet
@@ -59,7 +51,7 @@ def check(
                 raise
             folders = load_class_folders(data, progress=advance)
             report, samples = audit_class_folders(folders), folders.samples
-            classes, options = ClassScheme(body=None, diseases=folders.names), ["--model", "classifier"]
+            classes, options = folders.classes, ["--model", "classifier"]
     sheet = sheet or user_cache_path("edgefish", appauthor=False) / "contact-sheet.jpg"
     try:
         write_contact_sheet(sheet, samples, classes)
@@ -73,7 +65,7 @@ def check(
 @app.command()
 def convert(
     data: DataArgument,
-    to: Annotated[Format, typer.Option(help="The format to write.")],
+    to: Annotated[Literal["labelme", "masks", "coco"], typer.Option(help="The format to write.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     body_class: BodyOption = None,
     as_json: JsonFlag = False,
@@ -87,12 +79,12 @@ def convert(
         found = survey(data, _body(body_class), split_by="file", progress=advance)
         if len(data) > 1:
             check_mergeable(found)
-        write(found, to.value, out, advance)
+        write(found, to, out, advance)
     notes = [*found.notes, *(str(problem) for problem in found.problems if problem.kind != "split_by_file")]
-    if to.value == "masks" and any(sample.model_labelled for sample in found.samples):
+    if to == "masks" and any(sample.model_labelled for sample in found.samples):
         notes.append("Masks cannot hold that flag, so keep the uncorrected ones out of val and test yourself.")
     finish(
-        {"out": out, "format": to.value, "images": len(found.samples), "classes": found.classes.names, "notes": notes},
+        {"out": out, "format": to, "images": len(found.samples), "classes": found.classes.names, "notes": notes},
         as_json,
         [*notes, f"Wrote {len(found.samples):,} photos and their labels to {out}."],
         command("data", "check", out),

@@ -67,15 +67,9 @@ def export(
     ]
     header = "graph", "weights MB", "ms on this CPU", f"val {key}", "in PyTorch", "agreement", "kept float", "engine"
     float_ms = {row["shape"]: row["ms"] for row in graphs if row["precision"] == "fp32"}
-    slower = [row for row in graphs if row["precision"] == "int8" and (row["ms"] or 0) >= float_ms[row["shape"]]]
-    finish(
-        {"file": out, "bytes": out.stat().st_size, "target": manifest.target, "graphs": graphs},
-        as_json,
-        [
-            table(header, rows),
-            *["INT8 does not pay on this CPU: it is no faster than float. Export without --int8 to run here."]
-            * bool(slower),
-            f"\nWrote {out} ({out.stat().st_size / 1e6:.1f} MB).",
-        ],
-        command("bench", out),
-    )
+    lines = [table(header, rows)]
+    if any(row["precision"] == "int8" and (row["ms"] or 0) >= float_ms[row["shape"]] for row in graphs):
+        lines.append("INT8 does not pay on this CPU: it is no faster than float. Export without --int8 to run here.")
+    lines.append(f"\nWrote {out} ({out.stat().st_size / 1e6:.1f} MB).")
+    result = {"file": out, "bytes": out.stat().st_size, "target": manifest.target, "graphs": graphs}
+    finish(result, as_json, lines, command("bench", out))

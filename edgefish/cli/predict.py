@@ -1,8 +1,9 @@
 """`edgefish predict`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -37,7 +38,7 @@ def predict(
     import edgefish
     from edgefish.core.outputs import PREDICTIONS_TABLE
     from edgefish.data.prediction_table import PredictionTable
-    from edgefish.data.predictions import NO_FISH, Extras, given_photos, predict_photos
+    from edgefish.data.predictions import Extras, given_photos, predict_photos
     from edgefish.data.source import counted
 
     check_model_is_first(model)
@@ -55,29 +56,30 @@ def predict(
         refused.add(message)
     if outcome.rows:
         used, segments = loaded.backend_in_use(), loaded.spec.task == "segment"
-        judges = segments and loaded.spec.classes.diseases
-        flagged = sum(bool(row["flagged"]) for row in outcome.rows) if judges else None
-        unclear = sum(row["picture"] not in ("ok", NO_FISH) and not row.get("flagged") for row in outcome.rows)
-        empty = sum(row["picture"] == NO_FISH for row in outcome.rows)
-        numbered = sum(name != photo.stem for name, photo in photos.items()) * segments
         folders = {"masks": segments, "overlays": overlays, "confidence": confidence, "labelme": labelme}
         written = [*(out / name for name, wanted in folders.items() if wanted), out / PREDICTIONS_TABLE]
-        counts = [counted(len(outcome.rows), "photo"), *[f"{flagged} with lesions"] * bool(judges)]
-        classes = Counter(row["class"] for row in outcome.rows if row.get("class"))
-        counts += [f"{count} {name}" for name, count in classes.most_common()]
-        counts += [f"{unclear} too dark, blurred or grey to judge"] * bool(unclear)
-        counts += [f"{empty} with no fish found"] * bool(empty)
-        lines = [
-            f"{', '.join(counts)} ({used.name}).",
-            *filter(None, [loaded.caution]),
-            *[f"{PREDICTIONS_TABLE} names the masks of {counted(numbered, 'photo')} whose name was taken."]
-            * bool(numbered),
-            *[f"Left {outcome.kept_labels} existing Labelme files as they were."] * bool(outcome.kept_labels),
-            *(f"Wrote {path}" for path in written),
-        ]
-        totals = {"photos": len(outcome.rows), "flagged": flagged, "unclear": unclear, "no_fish": empty}
+        totals = outcome.totals(judged=segments and bool(loaded.spec.classes.diseases))
+        counts = ", ".join([counted(totals["photos"], "photo"), *_findings(totals, outcome.rows)])
+        lines = [f"{counts} ({used.name}).", *filter(None, [loaded.caution])]
+        if segments and (numbered := sum(name != photo.stem for name, photo in photos.items())):
+            lines.append(f"{PREDICTIONS_TABLE} names the masks of {counted(numbered, 'photo')} whose name was taken.")
+        if outcome.kept_labels:
+            lines.append(f"Left {outcome.kept_labels} existing Labelme files as they were.")
+        lines += (f"Wrote {path}" for path in written)
+        if labelme:
+            lines.append("Correct the pre-labels in Labelme before you train on them.")
         details = {"refused": outcome.refused, "written": written, "backend": used.name, "predictions": outcome.rows}
         following = ("data", "check", out / "labelme") if labelme else ("run", model, "VIDEO", "--out", "tank")
-        lines += ["Correct the pre-labels in Labelme before you train on them."] * labelme
         finish({**totals, **details}, as_json, lines, command(*following) if segments else None)
     refused.fail_if_any(len(photos), "photos")
+
+
+def _findings(totals: dict[str, Any], rows: list[dict[str, Any]]) -> Iterator[str]:
+    if totals["flagged"] is not None:
+        yield f"{totals['flagged']} with lesions"
+    for name, count in Counter(row["class"] for row in rows if row.get("class")).most_common():
+        yield f"{count} {name}"
+    if totals["unclear"]:
+        yield f"{totals['unclear']} too dark, blurred or grey to judge"
+    if totals["no_fish"]:
+        yield f"{totals['no_fish']} with no fish found"

@@ -1,9 +1,8 @@
 """`edgefish report`, `review` and `snapshot`: what is done with a run's folder."""
 
 from datetime import datetime, timedelta
-from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,23 +12,12 @@ from edgefish.core.errors import InputError, needs_extra
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of `edgefish run`.")]
 
 
-class By(str, Enum):
-    auto = "auto"
-    day = "day"
-    week = "week"
-
-
-class TableFormat(str, Enum):
-    csv = "csv"
-    json = "json"
-
-
 def report(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR", help="Folders of `edgefish run`, or snapshots.")],
     out: Annotated[
         Path | None, typer.Option(help="A .html file, or a folder for a dated one. Default: DIR/report.html.")
     ] = None,
-    by: Annotated[By, typer.Option(help="The charts' step.")] = By.auto,
+    by: Annotated[Literal["auto", "day", "week"], typer.Option(help="The charts' step.")] = "auto",
     since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The first day.")] = None,
     until: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="The last day.")] = None,
     weeks: Annotated[int | None, typer.Option(min=1, max=1000, help="This many weeks, up to last Sunday.")] = None,
@@ -37,7 +25,7 @@ def report(
         list[str] | None, typer.Option(metavar="[TANK=]N", help="Fish in a tank, or in each. It narrows the intervals.")
     ] = None,
     export: Annotated[Path | None, typer.Option(help="Also write the tables into this folder.")] = None,
-    table_format: Annotated[TableFormat, typer.Option("--format", help="Of --export.")] = TableFormat.csv,
+    table_format: Annotated[Literal["csv", "json"], typer.Option("--format", help="Of --export.")] = "csv",
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -60,9 +48,9 @@ def report(
             monday = monday_of(datetime.now(history.settings.zone).date())
             first, last = monday - timedelta(weeks=weeks), monday - timedelta(1)
         summary = summarise(history, first, last)
-        page = write_page(page_path(out, folders[0], summary), summary, by.value, overwrite)
+        page = write_page(page_path(out, folders[0], summary), summary, by, overwrite)
         span = days_span(first, last, history.settings)
-        tables = export_tables(export, table_format.value, history, summary, span, overwrite) if export else []
+        tables = export_tables(export, table_format, history, summary, span, overwrite) if export else []
 
     tanks = [tank.as_json() for tank in summary.tanks]
     rows = [

@@ -19,12 +19,12 @@ from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.core.model import Model
 from edgefish.core.model_file import STARTER
 from edgefish.core.outputs import STORE_NAME
-from edgefish.core.parallel import Progress
+from edgefish.core.parallel import Progress, no_progress
 from edgefish.core.photos import is_photo
 from edgefish.monitor.claims import claim
 from edgefish.monitor.history import FileRun, beginning, file_runs, open_history
 from edgefish.monitor.settings import MonitorSettings
-from edgefish.monitor.sinks import TABLES, open_monitor
+from edgefish.monitor.sinks import TABLES, Monitor
 from edgefish.monitor.tables import check_unedited
 from edgefish.runtime.loop import Loop, Summary
 from edgefish.runtime.overlays import OverlayVideos
@@ -87,7 +87,7 @@ def run_files(
     out: Path,
     *,
     overlay: bool = False,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
     duration: float | None = None,
     **settings: Any,
 ) -> Outcome:
@@ -105,7 +105,7 @@ def run_site(
     *,
     overlay: bool = False,
     serve: bool = False,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
     duration: float | None = None,
 ) -> Outcome:
     if overlay and not any(isinstance(source, VideoFile) for source in sources):
@@ -121,7 +121,7 @@ def run_site(
         for view, name in views.items():
             parts.enter_context(claim(out, view, name))
         videos = parts.enter_context(OverlayVideos(out, sources if overlay else []))
-        monitor = parts.enter_context(closing(open_monitor(out, site, serve=serve)))
+        monitor = parts.enter_context(closing(Monitor(out, site, serve=serve)))
         if monitor.url:
             note(f"Live view: {monitor.url}")
         viewers = [videos, monitor.viewer] if monitor.viewer else [videos]

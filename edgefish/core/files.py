@@ -1,4 +1,4 @@
-"""Writing files so that a crash loses nothing, hashing them, and reading validated TOML."""
+"""Writing files so that a crash loses nothing, hashing them, and reading text and validated TOML."""
 
 import hashlib
 import os
@@ -64,13 +64,18 @@ def fingerprint(path: Path) -> str:
     return digest.hexdigest()[:32]
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_text(path: Path) -> str:
     try:
-        return tomli.loads(path.read_text(encoding="utf-8-sig"))
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomli.loads(read_text(path))
     except tomli.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from None
 

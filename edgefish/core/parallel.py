@@ -10,6 +10,7 @@ from edgefish.core.machine import usable_cores
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[int, int | None], None]  # (done, total)
+Note = Callable[[str], None]  # tells the user something
 
 WORKERS = min(8, usable_cores())
 

@@ -52,7 +52,7 @@ def read_photo(path: Path, at_least: Size | None = None, *, content: bytes | Non
     `content` stands in for the bytes of `path`, for a photo that is stored inside another file.
     """
     with open_image(path, content) as image:
-        orientation = _orientation(image)
+        orientation = exif_orientation(image)
         if at_least:
             image.draft(None, at_least[::-1] if orientation >= 5 else at_least)
         profile, rgb = image.info.get("icc_profile"), _as_rgb(image)
@@ -64,7 +64,7 @@ def read_photo(path: Path, at_least: Size | None = None, *, content: bytes | Non
 def photo_size(path: Path, *, content: bytes | None = None) -> Size:
     """The upright size, from the header alone."""
     with open_image(path, content) as image:
-        return Size(image.height, image.width) if _orientation(image) >= 5 else Size(*image.size)
+        return Size(image.height, image.width) if exif_orientation(image) >= 5 else Size(*image.size)
 
 
 def time_taken(path: Path) -> float | None:
@@ -100,6 +100,12 @@ def find_photos(folder: Path) -> list[Path]:
     return list(filter(is_photo, find_files(folder)))
 
 
+def write_photo(path: Path, pixels: np.ndarray, quality: int = 95) -> None:
+    """In the format that its suffix names."""
+    with atomic_path(path, durable=False) as scratch:
+        Image.fromarray(pixels).save(scratch, quality=quality, compress_level=1)
+
+
 def write_mask(path: Path, mask: np.ndarray, classes: ClassScheme) -> None:
     """A PNG of class ids, with a palette so that it can be looked at."""
     image = Image.fromarray(mask)
@@ -129,7 +135,7 @@ def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image
         raise InputError(f"{path} is damaged or cut short: {error}. Copy it again, or remove it.") from None
 
 
-def _orientation(image: Image.Image) -> int:
+def exif_orientation(image: Image.Image) -> int:
     if image.format == "TIFF":  # Pillow turns these itself
         return 1
     try:

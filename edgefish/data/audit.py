@@ -9,19 +9,18 @@ import cv2
 import numpy as np
 
 from edgefish.core.classes import UNCERTAIN
-from edgefish.core.parallel import Progress
-from edgefish.data.class_folders import ClassFolders, ClassSample
+from edgefish.core.parallel import Progress, no_progress
+from edgefish.data.class_folders import ClassFolders
 from edgefish.data.dataset import Survey
-from edgefish.data.sample import Sample
+from edgefish.data.sample import SPLITS, ClassSample, Sample
 from edgefish.data.scoring import SCORING_SIDE
 from edgefish.data.source import Problem, counted, for_each, is_healthy
-from edgefish.data.splits import SPLITS
 
 FEWEST_TO_SCORE = 3  # different pictures of a class in val, and in test
 NEARLY_ALL = 0.9
 
 
-def audit_outlines(found: Survey, progress: Progress | None = None) -> dict[str, Any]:
+def audit_outlines(found: Survey, progress: Progress = no_progress) -> dict[str, Any]:
     classes, samples = found.classes, found.samples
     pixels = np.array(for_each(_pixel_counts, samples, progress))[:, : len(classes.names)]
     shares = pixels / np.array([sample.size.area for sample in samples])[:, None]
@@ -52,15 +51,15 @@ def audit_outlines(found: Survey, progress: Progress | None = None) -> dict[str,
 
 def audit_class_folders(folders: ClassFolders) -> dict[str, Any]:
     """A class's pixels are all those of its photos."""
-    samples = folders.samples + folders.leaked
-    holders = {name: [s for s in folders.samples if s.label == label] for label, name in enumerate(folders.names)}
+    samples, names = folders.samples + folders.leaked, folders.classes.diseases
+    holders = {name: [s for s in folders.samples if s.label == label] for label, name in enumerate(names)}
     problems = [*folders.problems, *_two_labels((s, s.label) for s in samples), *_too_rare(holders, folders.samples)]
     return {
         **_counts(folders.samples, folders.leaked),
         "formats": {"class folders": len(samples)},
-        "healthy": sum(is_healthy(folders.names[sample.label]) for sample in samples),
+        "healthy": sum(is_healthy(names[sample.label]) for sample in samples),
         "body_class": None,
-        "classes": {name: sum(s.size.area for s in samples if s.label == i) for i, name in enumerate(folders.names)},
+        "classes": {name: sum(s.size.area for s in samples if s.label == i) for i, name in enumerate(names)},
         "class_images": {name: _by_split(members) for name, members in holders.items()},
         "lesion_area": None,
         "pooled_lesion_area": None,

@@ -13,8 +13,7 @@ from edgefish.core.files import write_atomically
 from edgefish.core.geometry import Size, resize, resize_labels
 from edgefish.core.parallel import Progress, in_order, no_progress
 from edgefish.core.spec import ModelSpec
-from edgefish.data.class_folders import ClassSample
-from edgefish.data.sample import Labels, Sample
+from edgefish.data.sample import ClassSample, Labels, Sample
 
 AnySample = Sample | ClassSample
 

@@ -1,17 +1,14 @@
 """Class folders: each photo lies in a folder that is named after what it shows."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-import numpy as np
-
+from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
-from edgefish.core.geometry import Size
-from edgefish.core.parallel import Progress
+from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.readers.folder import Folder
-from edgefish.data.sample import Split
+from edgefish.data.sample import ClassSample, Dataset
 from edgefish.data.scheme import similar_names
 from edgefish.data.source import (
     PHOTO_FOLDERS,
@@ -25,39 +22,19 @@ from edgefish.data.source import (
     split_named,
     split_of,
 )
-from edgefish.data.splits import Candidate, SplitBy, split_photos
-
-
-@dataclass(frozen=True)
-class ClassSample:
-    path: Path
-    key: str  # SHA-256 of the file
-    size: Size  # upright
-    split: Split
-    label: int  # its place in `names`
-    group: int  # shared by copies of one photo, unless the split is by file
-    read_photo: Callable[[Size], np.ndarray] = field(repr=False)  # uint8 RGB at exactly that size
+from edgefish.data.splits import Candidate, SplitBy, homes_of_leaked, split_photos
 
 
 @dataclass(frozen=True)
 class ClassFolders:
-    names: tuple[str, ...]
+    classes: ClassScheme
     samples: list[ClassSample]
     problems: list[Problem]
     leaked: list[ClassSample]  # val and test photos with a copy in an earlier split: not among `samples`
-    left_out: dict[str, str]  # the key of each of those -> the split of its copy
+    homes: dict[str, str]  # the key of each of those -> the split of its copy
 
-    def split(self, name: Split | Literal["all"]) -> list[ClassSample]:
-        return [sample for sample in self.samples if name in ("all", sample.split)]
-
-    @property
-    def notes(self) -> list[str]:
-        return list(map(str, self.problems))
-
-    @property
-    def splits(self) -> dict[str, str]:
-        """What to store with a run, and to give back as `known_splits`."""
-        return self.left_out | {sample.key: sample.split for sample in self.samples}
+    def dataset(self) -> Dataset[ClassSample]:
+        return Dataset.of(self.classes, self.samples, list(map(str, self.problems)), self.homes)
 
 
 def load_class_folders(
@@ -67,9 +44,8 @@ def load_class_folders(
     known_splits: Mapping[str, str] = {},
     split_by: SplitBy = "group",
     ratios: Sequence[float] = (0.8, 0.1, 0.1),
-    split_seed: int = 0,
     resplit: bool = False,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
 ) -> ClassFolders:
     """`names` are a trained model's classes. `resplit` pools the data's own splits and deals them again."""
     roots = {path: folder.root for folder in map(Folder, paths) for path in folder.photos}
@@ -88,9 +64,9 @@ def load_class_folders(
         for path, label in labels.items()
     ]
     sizes = for_each(Photo.size, [item.photo for item in candidates], threads=False)
-    placements, problems = split_photos(candidates, known_splits, split_by, ratios, split_seed, progress)
-    left_out: dict[str, str] = {place.key: place.home for place in placements if place.leaked}
-    folders = ClassFolders(names, [], problems + similar_names(names), [], left_out)
+    placements, problems = split_photos(candidates, known_splits, split_by, ratios, progress)
+    classes = ClassScheme(body=None, diseases=names)
+    folders = ClassFolders(classes, [], problems + similar_names(names), [], homes_of_leaked(placements))
     for path, item, size, place in zip(labels, candidates, sizes, placements, strict=True):
         sample = ClassSample(
             path, place.key, size, place.split, ids[folded(labels[path])], place.group, item.photo.read

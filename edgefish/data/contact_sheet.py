@@ -5,14 +5,14 @@ from collections.abc import Hashable, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from edgefish.core.classes import ClassScheme
-from edgefish.core.files import atomic_path
 from edgefish.core.geometry import Size
 from edgefish.core.overlay import draw_overlay
-from edgefish.data.class_folders import ClassSample
-from edgefish.data.sample import Sample
+from edgefish.core.photos import write_photo
+from edgefish.data.sample import ClassSample, Sample
 from edgefish.data.source import for_each
 
 TILE, CAPTION = Size(256, 192), 18
@@ -31,8 +31,7 @@ def write_contact_sheet(path: Path, samples: Sequence[Sample | ClassSample], cla
     sheet = Image.new("RGB", (width * min(COLUMNS, len(tiles)), height * -(-len(tiles) // COLUMNS)))
     for index, tile in enumerate(tiles):
         sheet.paste(tile, (index % COLUMNS * width, index // COLUMNS * height))
-    with atomic_path(path, durable=False) as scratch:
-        sheet.save(scratch, quality=90)
+    write_photo(path, np.asarray(sheet), quality=90)
 
 
 def _tile(sample: Sample | ClassSample, classes: ClassScheme) -> Image.Image:

@@ -11,13 +11,12 @@ from typing import Any, Literal
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
 
 from edgefish.core.classes import IGNORE, ClassScheme
 from edgefish.core.errors import InputError, needs_extra
 from edgefish.core.labelme import MODEL_LABELLED, labelme_document, labelme_file
-from edgefish.core.parallel import Progress
-from edgefish.core.photos import open_image, write_mask
+from edgefish.core.parallel import Progress, no_progress
+from edgefish.core.photos import exif_orientation, open_image, write_mask, write_photo
 from edgefish.data.dataset import Survey, outlines_fish
 from edgefish.data.sample import Labels, Sample
 from edgefish.data.shapes import Outlines
@@ -26,7 +25,7 @@ from edgefish.data.source import IGNORE_NAME, Entry, Photo, absolute, folded, fo
 Format = Literal["labelme", "masks", "coco"]
 
 
-def convert(found: Survey, to: Format, out: Path, progress: Progress | None = None) -> None:
+def convert(found: Survey, to: Format, out: Path, progress: Progress = no_progress) -> None:
     """The data's own splits become folders."""
     with new_folder(out) as scratch:
         _write(found, to, scratch, progress)
@@ -65,7 +64,7 @@ def new_folder(out: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _write(found: Survey, to: Format, out: Path, progress: Progress | None) -> None:
+def _write(found: Survey, to: Format, out: Path, progress: Progress) -> None:
     classes = found.classes
 
     def write(job: tuple[Entry, Sample, str]) -> tuple[Path, Sample, list[dict[str, Any]]]:
@@ -102,13 +101,13 @@ def _copy_photo(photo: Photo, folder: Path, stem: str) -> Path:
     """Byte for byte, unless other tools could not open it or would show it on its side."""
     content = photo.content()
     with open_image(photo.path, content) as image:
-        upright, kind = image.getexif().get(ExifTags.Base.Orientation, 1) == 1, image.format
+        upright, kind = exif_orientation(image) == 1, image.format
     path = folder / f"{stem}.{'png' if kind in ('PNG', 'BMP', 'TIFF') else 'jpg'}"
     folder.mkdir(parents=True, exist_ok=True)
     if upright and kind in ("JPEG", "MPO", "PNG"):
         path.write_bytes(content)
     else:
-        Image.fromarray(photo.decode()).save(path, quality=95)
+        write_photo(path, photo.decode())
     return path
 
 
@@ -128,7 +127,7 @@ def _labelme(entry: Entry, sample: Sample, classes: ClassScheme, photo_name: str
 def _coco_annotations(labels: Labels, classes: ClassScheme) -> Iterator[dict[str, Any]]:
     """Run-length masks, which keep holes and every pixel: one for each fish, and one for each lesion."""
     with needs_extra("train", "Writing COCO"):
-        from pycocotools.mask import area, encode, toBbox
+        from pycocotools.mask import area, frPyObjects, toBbox
 
     for index in (*range(1, len(classes.names)), IGNORE):
         if index < classes.first_disease:
@@ -137,17 +136,25 @@ def _coco_annotations(labels: Labels, classes: ClassScheme) -> Iterator[dict[str
             pieces = cv2.connectedComponents(region.view(np.uint8))[1]
         else:
             continue
-        pieces = np.asfortranarray(pieces)
-        for number in range(1, int(pieces.max()) + 1):
-            runs = encode((pieces == number).view(np.uint8))
-            if pixels := int(area(runs)):
-                yield {
-                    "category_id": index,
-                    "segmentation": {"size": runs["size"], "counts": runs["counts"].decode()},
-                    "area": pixels,
-                    "bbox": toBbox(runs).tolist(),
-                    "iscrowd": int(index == IGNORE),
-                }
+        for counts in _runs_of_each(pieces):
+            runs = frPyObjects({"size": pieces.shape, "counts": counts}, *pieces.shape)
+            yield {
+                "category_id": index,
+                "segmentation": {"size": runs["size"], "counts": runs["counts"].decode()},
+                "area": int(area(runs)),
+                "bbox": toBbox(runs).tolist(),
+                "iscrowd": int(index == IGNORE),
+            }
+
+
+def _runs_of_each(pieces: np.ndarray) -> Iterator[list[int]]:
+    """Each numbered piece's runs down the columns, from one pass over the picture."""
+    flat = pieces.ravel("F")
+    edges = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1, flat.size]
+    owners = flat[edges[:-1]]
+    for number in np.unique(owners[owners > 0]):
+        own = np.flatnonzero(owners == number)
+        yield np.diff(np.unique(np.r_[edges[own], edges[own + 1], flat.size]), prepend=0).tolist()
 
 
 def _write_coco(written: list[tuple[Path, Sample, list[dict[str, Any]]]], classes: ClassScheme) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
-from edgefish.core.parallel import Progress
+from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.class_folders import is_class_folders
 from edgefish.data.readers import read_source, set_aside_marked
 from edgefish.data.readers.labelme import UNCHECKED
@@ -26,7 +26,7 @@ from edgefish.data.source import (
     for_each,
     split_of,
 )
-from edgefish.data.splits import Candidate, Placement, SplitBy, split_photos
+from edgefish.data.splits import Candidate, Placement, SplitBy, homes_of_leaked, split_photos
 
 LEAST_CHECKED: dict[Split, int] = {"val": 5, "test": 1}  # val must still be able to pick an epoch
 
@@ -56,17 +56,15 @@ def load_dataset(
     known_splits: Mapping[str, str] = {},
     split_by: SplitBy = "group",
     ratios: Sequence[float] = (0.8, 0.1, 0.1),
-    split_seed: int = 0,
-    progress: Progress | None = None,
-) -> Dataset:
+    progress: Progress = no_progress,
+) -> Dataset[Sample]:
     """Read, group and split. Val and test photos that have a copy in an earlier split are left out.
 
     `classes` and `known_splits` come from a trained model. To score it on new photos that have no splits of
     their own, pass `ratios=(0, 0, 1)`: all that it has not met are then test.
     """
-    found = survey(paths, body_class, healthy, classes, known_splits, split_by, ratios, split_seed, progress)
+    found = survey(paths, body_class, healthy, classes, known_splits, split_by, ratios, progress)
     samples = [sample for sample, place in zip(found.samples, found.placements, strict=True) if not place.leaked]
-    left_out: dict[str, str] = {place.key: place.home for place in found.placements if place.leaked}
     notes = [*found.notes, *map(str, found.problems)]
     # A model agrees with its own outlines, so they are scored only where a split has too few other lesions.
     telling = Counter(s.split for s in samples if not s.model_labelled and (s.diseases or not found.classes.diseases))
@@ -76,7 +74,7 @@ def load_dataset(
     kept = [sample for sample in samples if not (sample.model_labelled and sample.split in checked)]
     if any(sample.model_labelled and sample.split != "train" for sample in kept):
         notes.append("Scores on model-labelled photos show only agreement with the model that outlined them.")
-    return Dataset(found.classes, kept, notes, left_out | unchecked)
+    return Dataset.of(found.classes, kept, notes, homes_of_leaked(found.placements) | unchecked)
 
 
 def survey(
@@ -87,8 +85,7 @@ def survey(
     known_splits: Mapping[str, str] = {},
     split_by: SplitBy = "group",
     ratios: Sequence[float] = (0.8, 0.1, 0.1),
-    split_seed: int = 0,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
 ) -> Survey:
     sources = [read_source(path, progress) for path in sorted(set(map(absolute, paths)))]
     _refuse_unlabelled(sources)
@@ -130,7 +127,7 @@ def survey(
         Candidate(entry.photo, entry.split, (min(diseases(entry), key=frequency.__getitem__, default=""), entry.format))
         for entry, _ in located.values()
     ]
-    placements, leaks = split_photos(candidates, known_splits, split_by, ratios, split_seed, progress)
+    placements, leaks = split_photos(candidates, known_splits, split_by, ratios, progress)
     samples = [
         Sample(
             path=entry.photo.path,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from platformdirs import user_cache_path
 
-from edgefish.core.parallel import Progress
+from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.matching import View, are_copies, describe
 from edgefish.data.shortlist import NEIGHBOURS, shortlist
 from edgefish.data.source import Photo, for_each
@@ -29,7 +29,7 @@ class Grouping(NamedTuple):
 
 
 def group_photos(
-    photos: Sequence[Photo], earlier: Collection[str] = (), progress: Progress | None = None, *, match: bool = True
+    photos: Sequence[Photo], earlier: Collection[str] = (), progress: Progress = no_progress, *, match: bool = True
 ) -> Grouping:
     """`earlier` holds the keys of photos that a model has met. Without `match`, only identical files are grouped."""
 
@@ -61,7 +61,7 @@ class _Cache:
 
 
 def _group(
-    cache: _Cache, photos: Sequence[Photo], earlier: Collection[str], progress: Progress | None, match: bool
+    cache: _Cache, photos: Sequence[Photo], earlier: Collection[str], progress: Progress, match: bool
 ) -> Grouping:
     keys = _keys(cache, photos, progress)
     if not match:
@@ -76,8 +76,7 @@ def _group(
         batch = new[start : start + BATCH]
         described = zip(batch, for_each(describe, [present[key] for key in batch]), strict=True)
         cache.put((f"{key} {number}", _pack(view)) for key, views in described for number, view in enumerate(views))
-        if progress:
-            progress(start + len(batch), len(new))
+        progress(start + len(batch), len(new))
     if result not in cache:
         views = [(owner, f"{key} {number}") for owner, key in enumerate(everything) for number in (0, 1)]
         owners, names = zip(*((owner, name) for owner, name in views if name in cache), strict=True)
@@ -87,7 +86,7 @@ def _group(
     return Grouping(keys, [group[key] for key in keys], {key: group[key] for key in absent})
 
 
-def _keys(cache: _Cache, photos: Sequence[Photo], progress: Progress | None) -> list[str]:
+def _keys(cache: _Cache, photos: Sequence[Photo], progress: Progress) -> list[str]:
     """Large files are hashed once for as long as they stay untouched; small ones are as quick to hash again."""
 
     def signature(photo: Photo) -> str:
@@ -104,7 +103,7 @@ def _keys(cache: _Cache, photos: Sequence[Photo], progress: Progress | None) -> 
     return keys
 
 
-def _link(view: Callable[[int], View], owners: Sequence[int], progress: Progress | None) -> list[int]:
+def _link(view: Callable[[int], View], owners: Sequence[int], progress: Progress) -> list[int]:
     """Each photo's group number. `owners` gives the photo of each view, in rising order."""
     parents = list(range(owners[-1] + 1))
 
@@ -122,7 +121,7 @@ def _link(view: Callable[[int], View], owners: Sequence[int], progress: Progress
             low, high = sorted((root(owners[first]), root(owners[second])))
             if low != high and are_copies(view(first), view(second)):
                 parents[high] = low
-            if progress and done % 100 == 0:
+            if done % 100 == 0:
                 progress(done, len(pairs))
         # In a crowd of close copies, all votes stay inside the crowd. So vote again with only a few from each.
         crowds = defaultdict(list)

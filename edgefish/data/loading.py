@@ -1,7 +1,6 @@
 """One way in to labelled data, for segmenters and classifiers alike."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +9,8 @@ from edgefish.core.errors import InputError
 from edgefish.core.parallel import Progress
 from edgefish.data.class_folders import load_class_folders
 from edgefish.data.dataset import load_dataset
+from edgefish.data.sample import Dataset, Sample
 from edgefish.data.splits import SplitBy
-
-
-@dataclass(frozen=True)
-class LabelledData:
-    classes: ClassScheme
-    samples: list[Any]  # Samples, or a classifier's ClassSamples
-    notes: list[str]
-    splits: dict[str, str]
-    left_out: set[str]  # the keys in `splits` of photos that were found, and are not among the samples
-
-    def split(self, name: str) -> list[Any]:
-        return [sample for sample in self.samples if name in ("all", sample.split)]
 
 
 def load_labelled(
@@ -38,17 +26,16 @@ def load_labelled(
     inherited_body: str | None = None,
     healthy: Sequence[Path] = (),
     resplit: bool = False,
-) -> LabelledData:
+) -> Dataset[Any]:
     """`classes` are a trained model's. `inherited_body` is a body class to keep even if this data outlines none."""
     splitting: dict[str, Any] = {"known_splits": known_splits, "split_by": split_by, "ratios": ratios}
     if task == "classify":
         if healthy:
             raise InputError("--healthy is for segmenters. For a classifier, make healthy fish one more class folder.")
         names = classes.diseases if classes else None
-        folders = load_class_folders(paths, names=names, resplit=resplit, progress=progress, **splitting)
-        return _labelled(ClassScheme(body=None, diseases=folders.names), folders)
+        return load_class_folders(paths, names=names, resplit=resplit, progress=progress, **splitting).dataset()
 
-    def load(classes: ClassScheme | None, body_class: str | None = body_class) -> Any:
+    def load(classes: ClassScheme | None, body_class: str | None = body_class) -> Dataset[Sample]:
         return load_dataset(
             paths, body_class=body_class, healthy=healthy, classes=classes, progress=progress, **splitting
         )
@@ -58,9 +45,4 @@ def load_labelled(
         found = load(classes, inherited_body)
     elif inherited_body and not found.classes.body:
         found = load(found.classes.model_copy(update={"body": inherited_body}))
-    return _labelled(found.classes, found)
-
-
-def _labelled(classes: ClassScheme, found: Any) -> LabelledData:
-    left_out = set(found.splits) - {sample.key for sample in found.samples}
-    return LabelledData(classes, found.samples, found.notes, found.splits, left_out)
+    return found

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from PIL import Image
 from pydantic import BaseModel, Field
 
 from edgefish.core.errors import InputError
@@ -15,8 +14,8 @@ from edgefish.core.files import check_format, sha256_of, validated, write_atomic
 from edgefish.core.geometry import Size
 from edgefish.core.labelme import labelme_file
 from edgefish.core.media import VIDEO_SUFFIXES
-from edgefish.core.parallel import Progress
-from edgefish.core.photos import find_files, is_photo
+from edgefish.core.parallel import Progress, no_progress
+from edgefish.core.photos import find_files, is_photo, write_photo
 from edgefish.core.video import open_video
 from edgefish.data.convert import new_folder
 from edgefish.data.sample import Split
@@ -44,7 +43,7 @@ class Joined(NamedTuple):
     missing: int
 
 
-def join(polygons: Path, folders: Sequence[Path], out: Path, progress: Progress | None = None) -> Joined:
+def join(polygons: Path, folders: Sequence[Path], out: Path, progress: Progress = no_progress) -> Joined:
     """Write each picture that is found, under any name, with its Labelme file."""
     document = read_json(polygons)
     check_format(document, FORMAT, polygons)
@@ -94,7 +93,7 @@ def _write(source: Path, pictures: list[Outlined], out: Path) -> None:
         for index, frame in zip(range(max(frames) + 1), video.frames(), strict=False):
             for picture in frames.pop(index, ()):
                 photo = out / picture.split / f"{picture.sha256[:16]}_{index}.jpg"
-                Image.fromarray(frame.rgb()).save(photo, quality=95)
+                write_photo(photo, frame.rgb())
                 _write_labels(picture, photo)
     if frames:
         raise InputError(f"{source} has no frame {min(frames)}. Restore the polygons' file.")

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from edgefish.core.clarity import clarity
 from edgefish.core.errors import InputError
-from edgefish.core.files import atomic_path, fingerprint
+from edgefish.core.files import fingerprint
 from edgefish.core.geometry import Size, resize
 from edgefish.core.media import is_video
 from edgefish.core.model import Model
 from edgefish.core.outputs import PREDICTIONS_FOLDERS
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.parallel import Progress, in_order
-from edgefish.core.photos import find_photos, photo_size, read_photo, write_mask
+from edgefish.core.photos import find_photos, photo_size, read_photo, write_mask, write_photo
 from edgefish.core.spec import ModelSpec
 from edgefish.data.prediction_table import PredictionTable, Row, mask_name, place
 from edgefish.data.prelabels import relink, remove_if_uncorrected, write_prelabel
@@ -39,6 +39,15 @@ class Outcome:
     refused: list[str]  # why each unreadable file was left out
     kept_labels: int  # Labelme files that existed, and were left as they were
     outdated_labels: list[Path]  # someone's corrections, made for a photo that has since been changed or replaced
+
+    def totals(self, judged: bool) -> dict[str, Any]:
+        """`judged` is whether the model flags lesions at all."""
+        return {
+            "photos": len(self.rows),
+            "flagged": sum(bool(row["flagged"]) for row in self.rows) if judged else None,
+            "unclear": sum(row["picture"] not in ("ok", NO_FISH) and not row.get("flagged") for row in self.rows),
+            "no_fish": sum(row["picture"] == NO_FISH for row in self.rows),
+        }
 
 
 def given_photos(paths: Sequence[Path], out: Path) -> list[Path]:
@@ -90,9 +99,9 @@ def predict_photos(
         if extras.overlays:
             picture_shown = resize(read_photo(photo, shown), shown)
             overlay = draw_overlay(picture_shown, prediction.mask_at(shown), classes, with_key=True)
-            _save(overlay, out / "overlays" / f"{name}.jpg")
+            write_photo(out / "overlays" / f"{name}.jpg", overlay, quality=90)
         if extras.confidence:
-            _save((255 * prediction.confidence + 0.5).astype(np.uint8), out / "confidence" / f"{name}.png")
+            write_photo(out / "confidence" / f"{name}.png", (255 * prediction.confidence + 0.5).astype(np.uint8))
         if extras.labelme and not write_prelabel(photo, prediction.mask, classes, labels):
             kept_labels.append(name)
         figures, picture = asdict(prediction.measurement), _clarity(rgb, size, model.spec)
@@ -134,8 +143,3 @@ def predict_photos(
 def _clarity(rgb: np.ndarray, size: Size, spec: ModelSpec) -> str:
     """A small photo is judged as it is, since enlarging blurs it."""
     return clarity(resize(rgb, spec.fit(size).detail), spec.knows_grey)
-
-
-def _save(pixels: np.ndarray, path: Path) -> None:
-    with atomic_path(path, durable=False) as scratch:
-        Image.fromarray(pixels).save(scratch, quality=90, compress_level=1)

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar, get_args
 
 import cv2
 import numpy as np
 
-from edgefish.core.classes import ClassScheme
+from edgefish.core.classes import BACKGROUND, IGNORE, ClassScheme
 from edgefish.core.geometry import Size
 
 Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)  # in the order in which a model meets them
 
 
 class Labels(NamedTuple):
@@ -21,7 +22,8 @@ class Labels(NamedTuple):
     @classmethod
     def of(cls, mask: np.ndarray) -> "Labels":
         """Where nothing tells the fish apart, each connected body is one."""
-        return cls(mask, cv2.connectedComponents((mask > 0).view(np.uint8))[1].astype(np.uint16))
+        pieces = cv2.connectedComponents(((mask != BACKGROUND) & (mask != IGNORE)).view(np.uint8))[1]
+        return cls(mask, pieces.clip(max=65535).astype(np.uint16))
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,33 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class ClassSample:
+    path: Path
+    key: str  # SHA-256 of the file
+    size: Size  # upright
+    split: Split
+    label: int  # its place among the diseases
+    group: int  # shared by copies of one photo, unless the split is by file
+    read_photo: Callable[[Size], np.ndarray] = field(repr=False)  # uint8 RGB at exactly that size
+
+
+Kind = TypeVar("Kind", Sample, ClassSample)
+
+
+@dataclass(frozen=True)
+class Dataset(Generic[Kind]):
     classes: ClassScheme
-    samples: list[Sample]
+    samples: list[Kind]
     notes: list[str]  # what the user should hear: unlabelled photos, leaked pictures that were left out, and so on
-    left_out: dict[str, str] = field(default_factory=dict)  # keys of the pictures that are not scored -> a split
+    splits: dict[str, str]  # by key: what to store with a run, and to give back as `known_splits`
+    left_out: set[str]  # the keys in `splits` of photos that were found, and are not among the samples
 
-    def split(self, name: Split | Literal["all"]) -> list[Sample]:
+    @classmethod
+    def of(cls, classes: ClassScheme, samples: list[Kind], notes: list[str], aside: dict[str, str]) -> "Dataset[Kind]":
+        """`aside` has a split for the key of each photo that was left out."""
+        splits: dict[str, str] = {sample.key: sample.split for sample in samples}
+        return cls(classes, samples, notes, aside | splits, aside.keys() - splits.keys())
+
+    def split(self, name: str) -> list[Kind]:
+        """train, val, test or all."""
         return [sample for sample in self.samples if name in ("all", sample.split)]
-
-    @property
-    def splits(self) -> dict[str, str]:
-        """What to store with a run, and to give back as `known_splits`."""
-        return self.left_out | {sample.key: sample.split for sample in self.samples}

@@ -1,6 +1,6 @@
 """A model's predictions on labelled pictures, counted against their labels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ from edgefish.core.class_metrics import summarise_classes
 from edgefish.core.errors import InputError
 from edgefish.core.metrics import Counts, count_pixels, summarise
 from edgefish.core.model import Model
-from edgefish.core.parallel import Progress, in_order, no_progress
+from edgefish.core.parallel import Note, Progress, in_order, no_progress
 from edgefish.data.loading import load_labelled
+from edgefish.data.sample import SPLITS
 from edgefish.data.splits import SplitBy
 
 SCORING_SIDE = 2048  # larger photos are scored at this size, which is still far finer than any network's input
@@ -25,7 +26,7 @@ def held_out(
     split: str,
     split_by: SplitBy,
     healthy: Sequence[Path],
-    note: Callable[[str], None],
+    note: Note,
     progress: Progress,
 ) -> list[Labelled]:
     """The pictures of `split`. Those that the model never met, and that have no split of their own, are test."""
@@ -45,7 +46,7 @@ def held_out(
         note(message)
     samples = labelled.split(split)
     if not samples:
-        found = ", ".join(f"{len(labelled.split(name))} {name}" for name in ("train", "val", "test"))
+        found = ", ".join(f"{len(labelled.split(name))} {name}" for name in SPLITS)
         raise InputError(f"{', '.join(map(str, data))} has no {split} pictures ({found}). Choose another --split.")
     if trained_on := sum(sample.split == "train" for sample in samples):
         note(f"{trained_on} of these {len(samples)} are training pictures, so the scores may flatter the model.")

@@ -18,12 +18,20 @@ from edgefish.data.source import real_classes
 OVERSAMPLING = 5  # odd, so that each reduced pixel is sampled at its very centre
 
 
+NO_POINTS = np.zeros((0, 2))
+
+
+class Bitmap(NamedTuple):
+    corner: np.ndarray  # the top left one
+    pixels: np.ndarray
+
+
 class Shape(NamedTuple):
     name: str
     kind: Literal["polygon", "rectangle", "ellipse", "bitmap"]
-    points: np.ndarray  # Nx2: the corners; two opposite corners of the box; or a bitmap's top left
+    points: np.ndarray  # Nx2: the corners, or two opposite corners of the box
     group: object = None  # body shapes that share one are one fish
-    bitmap: Callable[[], np.ndarray] | None = None  # decoded only when drawn
+    bitmap: Callable[[], Bitmap] | None = None  # decoded only when drawn
 
 
 def as_points(values: Any, size: Size) -> np.ndarray:
@@ -74,11 +82,11 @@ class Outlines:
         points, draw = shape.points * scale, ImageDraw.Draw(layer)
         if shape.bitmap:
             try:
-                bitmap = shape.bitmap()
-            except ValueError as error:
+                start, bitmap = shape.bitmap()
+            except (ValueError, OverflowError) as error:
                 raise InputError(f"{self.file}: a '{shape.name}' mask is damaged: {error}. Export it again.") from None
-            corner = points[0].round().astype(int)
-            extent = (points[0] + Size.of(bitmap) * scale).round().astype(int) - corner
+            corner = (start * scale).round().astype(int)
+            extent = ((start + Size.of(bitmap)) * scale).round().astype(int) - corner
             if extent.all():
                 stencil = Image.fromarray(resize_labels(bitmap, Size(*extent.tolist())) > 0)
                 layer.paste(value, tuple(corner.tolist()), stencil)
@@ -103,3 +111,8 @@ def _adopt_lesions(instances: np.ndarray, lesion: np.ndarray) -> None:
         votes = np.bincount(instances[box][inside])[1:]
         last += not votes.size
         instances[box][inside & loose[box]] = votes.argmax() + 1 if votes.size else last
+
+
+def from_runs(runs: np.ndarray, size: Size) -> np.ndarray:
+    """A bitmap from the lengths of its runs along the rows, the first of them zeros."""
+    return np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(size.height, size.width)

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from edgefish.core.errors import InputError
+from edgefish.core.files import read_text
 from edgefish.core.geometry import Size, resize
-from edgefish.core.parallel import Progress, in_order
+from edgefish.core.parallel import Progress, in_order, no_progress
 from edgefish.core.photos import photo_size, read_photo
-from edgefish.data.sample import Labels, Split
+from edgefish.data.sample import SPLITS, Labels, Split
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -111,8 +112,7 @@ def is_healthy(name: str) -> bool:
 
 def split_named(words: Iterable[str]) -> Split | None:
     """The split that the last of `words` to name one stands for: Train, valid, val2017, test_set."""
-    splits: tuple[Split, ...] = ("train", "val", "test")
-    found = [splits[match.lastindex - 1] for match in map(_SPLIT.fullmatch, words) if match and match.lastindex]
+    found = [SPLITS[match.lastindex - 1] for match in map(_SPLIT.fullmatch, words) if match and match.lastindex]
     return found[-1] if found else None
 
 
@@ -126,15 +126,6 @@ def split_of(path: Path, folder: Path) -> Split | None:
 def absolute(path: Path) -> Path:
     """Without `..`, but with links left as they are: their names may be what says the split."""
     return Path(os.path.normpath(path.absolute()))
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the file.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def read_json(path: Path) -> Any:
@@ -153,7 +144,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def for_each(
-    function: Callable[[Item], Result], items: Sequence[Item], progress: Progress | None = None, *, threads: bool = True
+    function: Callable[[Item], Result], items: Sequence[Item], progress: Progress = no_progress, *, threads: bool = True
 ) -> list[Result]:
     """`function` of each item. Bad items are refused together, so that the user can mend them in one go."""
 
@@ -170,8 +161,7 @@ def for_each(
             results.append(result)
         elif len(errors := errors | {str(result): None}) == 10:
             break
-        if progress:
-            progress(done, len(items))
+        progress(done, len(items))
     if errors:
         raise InputError("\n".join(errors))
     return results

@@ -9,12 +9,11 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 
 from edgefish.core.errors import InputError
-from edgefish.core.parallel import Progress
+from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.grouping import Grouping, group_photos
-from edgefish.data.sample import Split
+from edgefish.data.sample import SPLITS, Split
 from edgefish.data.source import Photo, Problem, counted
 
-SPLITS: tuple[Split, ...] = ("train", "val", "test")  # in the order in which a model meets them
 SplitBy = Literal["group", "file"]
 
 
@@ -49,8 +48,7 @@ def split_photos(
     known: Mapping[str, str],
     split_by: SplitBy,
     ratios: Sequence[float],
-    seed: int,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
 ) -> tuple[list[Placement], list[Problem]]:
     if len(ratios) != 3 or min(ratios) < 0 or not sum(ratios) > 0:
         raise InputError(f"{tuple(ratios)} cannot split the data. Give three shares, such as 80 10 10.")
@@ -62,7 +60,7 @@ def split_photos(
     else:  # of a file's numbered repeats, the one that the model met first counts
         known = {key.split("-")[0]: split for split in SPLITS[::-1] for key in known if known[key] == split}
         grouping = group_photos(photos, known, progress)
-    placements = assign_splits(candidates, grouping, known, ratios, seed)
+    placements = assign_splits(candidates, grouping, known, ratios)
     if leaked := [item.photo.path for item, place in zip(candidates, placements, strict=True) if place.leaked]:
         message = f"Left out of the scores: {counted(len(leaked), 'val or test photo')} with a copy in an earlier split"
         problems.append(Problem("leak", message, "Keep all copies of a photo in one split", leaked))
@@ -82,8 +80,16 @@ def split_photos(
     return placements, problems
 
 
+def homes_of_leaked(placements: Iterable[Placement]) -> dict[str, str]:
+    return {place.key: place.home for place in placements if place.leaked}
+
+
 def assign_splits(
-    candidates: Sequence[Candidate], grouping: Grouping, known: Mapping[str, str], ratios: Sequence[float], seed: int
+    candidates: Sequence[Candidate],
+    grouping: Grouping,
+    known: Mapping[str, str],
+    ratios: Sequence[float],
+    seed: int = 0,
 ) -> list[Placement]:
     """Given splits hold, then `known` ones, and a group's other photos follow. New groups are dealt by `ratios`."""
     given = {

@@ -1,13 +1,13 @@
 """Photos and video frames without labels, less any that would give a validation or test picture away."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
 from edgefish.core.media import is_video
-from edgefish.core.parallel import Progress
+from edgefish.core.parallel import Note, Progress
 from edgefish.core.photos import find_files, is_photo
 from edgefish.data.grouping import group_photos
 from edgefish.data.source import Photo, counted, for_each, split_of
@@ -27,7 +27,7 @@ def unlabelled_photos(
     labelled: Mapping[str, Path],
     splits: Mapping[str, str],
     scratch: Path,
-    note: Callable[[str], None],
+    note: Note,
     progress: Progress,
 ) -> list[Unlabelled]:
     """`labelled` and `splits` go by key. Frames of the videos among `paths` are written to `scratch`."""

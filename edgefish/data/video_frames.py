@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from edgefish.core.errors import InputError
-from edgefish.core.files import atomic_path
 from edgefish.core.frames import Frame
 from edgefish.core.geometry import Fit, Size, resize
 from edgefish.core.parallel import Progress, no_progress
+from edgefish.core.photos import write_photo
 from edgefish.core.video import Video, open_video
 
 MOST_CANDIDATES = 2000
@@ -55,8 +54,7 @@ def sample_frames(video_path: Path, out: Path, count: int, progress: Progress = 
             if name in wanted:
                 wanted.remove(name)
                 written.append(out / f"{name}.jpg")
-                with atomic_path(written[-1], durable=False) as scratch:
-                    Image.fromarray(frame.rgb()).save(scratch, quality=95)
+                write_photo(written[-1], frame.rgb())
     return Sampled(written, damage)
 
 

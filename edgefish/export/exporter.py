@@ -15,6 +15,7 @@ from edgefish.core.model_file import (
     references_name,
     write_model_file,
 )
+from edgefish.core.parallel import Note
 from edgefish.core.spec import ModelSpec
 from edgefish.core.version import __version__
 from edgefish.data.cache import ZOOM, kept_in
@@ -22,7 +23,7 @@ from edgefish.export.conditioning import Multipliers, apply_multipliers, balanci
 from edgefish.export.config import BUILT_AHEAD, ExportConfig
 from edgefish.export.costs import components, flops_by_node
 from edgefish.export.packing import WeightStore
-from edgefish.export.shape import GateFailure, Note, ShapeExport
+from edgefish.export.shape import GateFailure, ShapeExport
 from edgefish.export.shortcuts import scale_shortcuts_apart
 from edgefish.export.threshold import thresholds_for
 from edgefish.runtime.backends.engines import build_engine, import_library, library_id
@@ -69,6 +70,7 @@ def _contents(run: RunFolder, spec: ModelSpec, config: ExportConfig, note: Note)
     members: dict[str, bytes] = {INIT_WEIGHTS: _half_weights(network)}
     graphs, flops, float_accuracy = [], {}, {}
     balance: Multipliers = {}
+    lowest = "int8" if config.int8 else "fp16" if config.fp16 else "fp32"
     for shape in spec.shapes:
         note(f"Exporting the {shape} shape, {spec.size(shape)}.")
         shaped = ShapeExport(run, network, spec, shape, config, note)
@@ -83,7 +85,7 @@ def _contents(run: RunFolder, spec: ModelSpec, config: ExportConfig, note: Note)
             graph, model = shaped.proven_graph(precision, runtime)
             members[graph.file], graph.weights = store.pack(model, f"{precision}.weights")
             graphs.append(graph)
-            if config.target in BUILT_AHEAD and precision == [*config.reduced_graphs, wanted[0]][0][0]:
+            if config.target in BUILT_AHEAD and precision == lowest:
                 graph.engine, engine = _engine(graph, shaped.runnable(model, precision), BUILT_AHEAD[config.target])
                 members[graph.engine.file] = engine
     manifest = Manifest(

@@ -1,6 +1,6 @@
 """One input shape on its way out: its float graph, its one calibration, and reduced graphs that pass its gate."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import cache
 
 import onnx
@@ -12,6 +12,7 @@ from edgefish.core.model_file import (
     Precision,
     Runtime,
 )
+from edgefish.core.parallel import Note
 from edgefish.core.spec import ModelSpec, Shape
 from edgefish.data.cache import kept_in
 from edgefish.export.calibration import Calibration, calibrate
@@ -29,8 +30,6 @@ from edgefish.train.backend import TorchBackend
 from edgefish.train.networks import Network
 from edgefish.train.plan import CALIBRATION_PICTURES
 from edgefish.train.run_folder import RunFolder
-
-Note = Callable[[str], None]
 
 
 class GateFailure(EdgefishError):

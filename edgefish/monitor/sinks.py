@@ -27,7 +27,7 @@ TABLES = "frames.csv", "passages.csv"
 class Monitor:
     """`write` only queues. A thread of its own does the work, unless the queue is full: then the writer helps."""
 
-    def __init__(self, out: Path, settings: MonitorSettings, serve: bool) -> None:
+    def __init__(self, out: Path, settings: MonitorSettings, *, serve: bool = False) -> None:
         self.viewer: Viewer | None = None
         self.url: str | None = None
         self.written = [out / STORE_NAME]
@@ -41,7 +41,7 @@ class Monitor:
         with ExitStack() as parts:
             self._recorder = Recorder(out, settings)
             parts.callback(self._recorder.store.close)
-            if serve:
+            if serve or settings.serve.enabled:
                 self._start_server(settings, parts)
             self._alerts = self._start_alerts(settings, parts)
             self._parts = parts.pop_all()
@@ -131,7 +131,3 @@ class Monitor:
         for channel in channels:
             parts.callback(Courier(self._out, channel, self.status).close)
         return AlertRules(self._recorder.store, settings, [channel.name for channel in channels])
-
-
-def open_monitor(out: Path, settings: MonitorSettings, *, serve: bool) -> Monitor:
-    return Monitor(out, settings, serve or settings.serve.enabled)

@@ -58,12 +58,8 @@ def saved_settings(store: sqlite3.Connection) -> dict[str, Any]:
 @contextmanager
 def transaction(store: sqlite3.Connection) -> Iterator[None]:
     store.execute("BEGIN IMMEDIATE")  # a read that turns into a write would ignore the busy timeout
-    try:
+    with store:
         yield
-        store.commit()
-    except BaseException:
-        store.rollback()
-        raise
 
 
 @contextmanager

@@ -16,7 +16,7 @@ import cv2
 
 from edgefish.core.errors import InputError
 from edgefish.core.model import Model
-from edgefish.core.parallel import Progress
+from edgefish.core.parallel import Progress, no_progress
 from edgefish.core.records import FrameRecord, Passage, Record, Sink, SourceOpened, Viewer
 from edgefish.runtime.settings import LoopSettings, Thresholds
 from edgefish.runtime.sources.base import Source
@@ -79,7 +79,7 @@ class Loop:
         sources: Sequence[Source],
         sink: Sink,
         viewers: Sequence[Viewer] = (),
-        progress: Progress | None = None,
+        progress: Progress = no_progress,
         duration: float | None = None,
     ) -> Summary:
         """Run until the sources end, `duration` seconds pass or `stop` is called. Then close the sink."""
@@ -105,10 +105,14 @@ class Loop:
                 sink.close()
             return self._summary(list(self._watches.values()), time.perf_counter() - started)
 
-    def _follow(self, progress: Progress | None, end: float) -> None:
+    def _follow(self, progress: Progress, end: float) -> None:
         counts = [source.frame_count or 0 for source in self._watches]
         watches, next_tick, next_trim = self._watches.values(), 0.0, time.perf_counter() + TRIM
-        while not self._stopping and not all(watch.closed for watch in watches):
+        unfinished, live = list(reversed(watches)), [watch for watch in watches if watch.source.live]
+        while not self._stopping and unfinished:
+            if unfinished[-1].closed:
+                unfinished.pop()
+                continue
             self._take_result()
             if (now := time.perf_counter()) >= next_tick:
                 next_tick = now + TICK
@@ -117,10 +121,9 @@ class Loop:
                     _return_free_memory()
                 if now >= end:
                     self.stop()
-                for watch in watches:
+                for watch in live:
                     watch.tick()
-                if progress:
-                    progress(sum(watch.frames for watch in watches), sum(counts) if all(counts) else None)
+                progress(sum(watch.frames for watch in watches), sum(counts) if all(counts) else None)
 
     def _drain(self) -> None:
         """Record the fish that are still in view, and wait for the inspector."""

@@ -5,6 +5,7 @@ FLOP, the lowest that meets the budget, then settles them all.
 """
 
 import copy
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -87,12 +88,18 @@ def compress(network: Network, pictures: Sequence[np.ndarray], fraction: float) 
 
 def _within_budget(offers: dict[str, Any], flops: dict[str, int], fraction: float) -> dict[str, int]:
     """The place in each layer's `sizes`."""
-    for price in np.logspace(-25, 10, 7000):
-        choices = {name: int((offer.harm + price * offer.flops).argmin()) for name, offer in offers.items()}
-        left = sum(offers[name].flops[choices[name]] if name in offers else count for name, count in flops.items())
-        if (share := left / sum(flops.values())) <= fraction:
-            return choices
-    raise InputError(f"This network cannot go below {share:.3f} of its FLOPs. Raise --flops, or train --model edge.")
+
+    def choices(price: float) -> dict[str, int]:
+        return {name: int((offer.harm + price * offer.flops).argmin()) for name, offer in offers.items()}
+
+    def share(price: float) -> float:
+        left = flops | {name: offers[name].flops[place] for name, place in choices(price).items()}
+        return sum(left.values()) / sum(flops.values())
+
+    prices = np.logspace(-25, 10, 7000).tolist()  # of a FLOP, in harm
+    if (least := share(prices[-1])) > fraction:
+        raise InputError(f"This network cannot go below {least:.3f} of its FLOPs. Raise --flops, or use --model edge.")
+    return choices(prices[bisect_left(prices, True, key=lambda price: share(price) <= fraction)])
 
 
 def _rest(harm: Tensor, sizes: np.ndarray) -> np.ndarray:

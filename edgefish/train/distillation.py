@@ -16,8 +16,7 @@ from edgefish.core.geometry import Size
 from edgefish.core.model import Model
 from edgefish.core.spec import ModelSpec
 from edgefish.data.cache import AnySample
-from edgefish.data.class_folders import ClassSample
-from edgefish.data.sample import Labels, Sample
+from edgefish.data.sample import ClassSample, Labels, Sample
 from edgefish.data.unlabelled import Unlabelled
 from edgefish.train.backend import torch_model
 from edgefish.train.losses import mean

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -15,11 +15,10 @@ from edgefish.core.clarity import is_grey
 from edgefish.core.classes import UNCERTAIN
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
-from edgefish.core.parallel import Progress, in_order
+from edgefish.core.parallel import Note, Progress, in_order
 from edgefish.core.spec import ModelSpec
 from edgefish.data.cache import AnySample, keep
-from edgefish.data.loading import LabelledData
-from edgefish.data.sample import Sample
+from edgefish.data.sample import Dataset, Sample
 from edgefish.data.source import some
 from edgefish.data.unlabelled import unlabelled_photos
 from edgefish.train.batches import training_window
@@ -50,11 +49,11 @@ class Plan:
 def make_plan(
     data: Sequence[Path],
     config: TrainConfig,
-    labelled: LabelledData,
+    labelled: Dataset,
     parent: Trained | None,
     mentor: Trained | None,
     scratch: Path,
-    note: Callable[[str], None],
+    note: Note,
     progress: Progress,
 ) -> Plan:
     for message in labelled.notes:
@@ -65,27 +64,15 @@ def make_plan(
             f"{', '.join(map(str, data))} gives {len(training)} training and {len(validation)} validation pictures. "
             "Training needs both: add more photos that are not copies of one another."
         )
-    if not labelled.classes.diseases:
-        if not labelled.classes.body or config.network != "edge":
-            raise InputError(f"{', '.join(map(str, data))} outlines no lesions. Add photos with lesions outlined.")
-        note("No lesions are outlined, so this model will find fish but judge none. Run it with an --inspector.")
-    if UNCERTAIN in labelled.classes.diseases:
-        note(f"'{UNCERTAIN}' will be learnt as a disease of its own. `edgefish data check` names those outlines.")
+    if not labelled.classes.diseases and (not labelled.classes.body or config.network != "edge"):
+        raise InputError(f"{', '.join(map(str, data))} outlines no lesions. Add photos with lesions outlined.")
     spec = make_spec(config, labelled.classes, [sample.size for sample in training])
     spec = spec.model_copy(update={"knows_grey": _has_grey_lesions(training)})
     if config.epochs is None:
         epochs = math.ceil(DEFAULT_PIXELS / (len(training) * training_window(config, spec).area))
         config = config.model_copy(update={"epochs": int(np.clip(epochs, *DEFAULT_EPOCHS))})
-    if config.lpfa and config.lpfa_warmup >= (config.epochs or 0):
-        note(f"LPFA will not be used, since it begins after {config.lpfa_warmup} epochs. Set lpfa_warmup in a recipe.")
-    if parent and config.init and not is_starter(config.init):
-        shown = (name for sample in training for name in sample.diseases)
-        names = shown if config.task == "segment" else spec.classes.diseases
-        taught = {name.casefold() for name in (*names, UNCERTAIN)}
-        if lost := [name for name in parent.spec.classes.diseases if name.casefold() not in taught]:
-            note(f"The new model will forget {', '.join(lost)}. To keep them, also give the photos of {config.init}.")
-    if parent and parent.config.healthy and not config.healthy:
-        note(f"{config.init} also learnt from --healthy {some(parent.config.healthy)}. Add it, or expect false alarms.")
+    for message in _cautions(config, spec, training, parent):
+        note(message)
     found_bodies = []
     if parent and config.task == "segment" and spec.classes.body:
         found_bodies = [sample.key for sample in training if not sample.body_known]
@@ -126,6 +113,23 @@ def stage_pictures(folder: Path, plan: Plan, progress: Progress) -> str:
     if plan.teacher:
         digest.update(weights_bytes(plan.teacher.network.state_dict()))
     return digest.hexdigest()
+
+
+def _cautions(config: TrainConfig, spec: ModelSpec, training: list[Any], parent: Trained | None) -> Iterator[str]:
+    if not spec.classes.diseases:
+        yield "No lesions are outlined, so this model will find fish but judge none. Run it with an --inspector."
+    if UNCERTAIN in spec.classes.diseases:
+        yield f"'{UNCERTAIN}' will be learnt as a disease of its own. `edgefish data check` names those outlines."
+    if config.lpfa and config.lpfa_warmup >= (config.epochs or 0):
+        yield f"LPFA will not be used, since it begins after {config.lpfa_warmup} epochs. Set lpfa_warmup in a recipe."
+    if parent and config.init and not is_starter(config.init):
+        shown = (name for sample in training for name in sample.diseases)
+        names = shown if config.task == "segment" else spec.classes.diseases
+        taught = {name.casefold() for name in (*names, UNCERTAIN)}
+        if lost := [name for name in parent.spec.classes.diseases if name.casefold() not in taught]:
+            yield f"The new model will forget {', '.join(lost)}. To keep them, also give the photos of {config.init}."
+    if parent and parent.config.healthy and not config.healthy:
+        yield f"{config.init} also learnt from --healthy {some(parent.config.healthy)}. Add it, or expect false alarms."
 
 
 def _has_grey_lesions(samples: list[AnySample]) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgefish.core.parallel import Progress
-from edgefish.data.loading import LabelledData, load_labelled
+from edgefish.data.loading import load_labelled
+from edgefish.data.sample import Dataset
 from edgefish.data.splits import first_met
 from edgefish.train.config import TrainConfig
 from edgefish.train.run_folder import RunRecord
@@ -20,11 +21,11 @@ def select_photos(
     earlier: RunRecord | None,
     resuming: bool,
     progress: Progress,
-) -> LabelledData:
+) -> Dataset:
     """`earlier` is the run that --out holds. The result's `splits` also has the photos that only the others met."""
     body_class = None if config.body_class.casefold() == "none" else config.body_class
 
-    def load(known: Mapping[str, str], ratios: Sequence[float] = config.split_ratios) -> LabelledData:
+    def load(known: Mapping[str, str], ratios: Sequence[float] = config.split_ratios) -> Dataset:
         return load_labelled(
             data,
             config.task,
@@ -54,8 +55,8 @@ def select_photos(
 
 
 def _validated_on_learnt_photos(
-    strict: LabelledData, known: Mapping[str, str], config: TrainConfig, load: Callable[..., LabelledData]
-) -> LabelledData:
+    strict: Dataset, known: Mapping[str, str], config: TrainConfig, load: Callable[..., Dataset]
+) -> Dataset:
     """Validation may take what an earlier model has learnt from. The test split may not."""
     held_out = {key: split for key, split in known.items() if split != "train"}
     loose = load(held_out, (*config.split_ratios[:2], 0))

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from edgefish.core.errors import EdgefishError, InputError
 from edgefish.core.model_file import model_path
-from edgefish.core.parallel import Progress, no_progress
+from edgefish.core.parallel import Note, Progress, no_progress
 from edgefish.data.cache import kept_in
 from edgefish.train.backend import open_run
 from edgefish.train.batches import TrainingPictures
@@ -28,8 +28,6 @@ from edgefish.train.run_folder import RunFolder, RunRecord, epochs_done
 from edgefish.train.selection import select_photos
 from edgefish.train.start import starting_network
 from edgefish.train.warm_start import continued_config, open_trained
-
-Note = Callable[[str], None]
 
 
 def train(

@@ -1,10 +1,10 @@
 """The network that a run begins with: pretrained, inherited, or inherited and compressed."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import replace
 
 from edgefish.core.errors import InputError
+from edgefish.core.parallel import Note
 from edgefish.data.cache import kept_in
 from edgefish.models.pretrained import RANDOM
 from edgefish.train.compression import compress
@@ -16,7 +16,7 @@ from edgefish.train.warm_start import Trained, inherit
 PROBED_PIXELS = 32 * 224 * 224  # compression watches the network on about this much
 
 
-def starting_network(plan: Plan, parent: Trained | None, continuing: bool, note: Callable[[str], None]) -> Network:
+def starting_network(plan: Plan, parent: Trained | None, continuing: bool, note: Note) -> Network:
     """A parent's layer sizes go into the plan's record. When `continuing`, the checkpoint will supply the weights."""
     record = plan.record
     if continuing or not parent:
@@ -31,7 +31,7 @@ def starting_network(plan: Plan, parent: Trained | None, continuing: bool, note:
     return network
 
 
-def _compressed(parent: Trained, record: RunRecord, note: Callable[[str], None]) -> dict[str, int]:
+def _compressed(parent: Trained, record: RunRecord, note: Note) -> dict[str, int]:
     path, fraction, spec = record.config.init, record.config.flops, parent.spec
     assert path and fraction
     if parent.config.network != "transunet":

@@ -21,10 +21,10 @@ def folders(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize(("variant", "epochs"), [("cnn", 20), ("classifier", 50)])
-def test_a_classifier_trains_scores_exports_and_predicts(variant, epochs, folders, tmp_path):
+@pytest.mark.parametrize("variant", ["cnn", "classifier"])
+def test_a_classifier_trains_scores_exports_and_predicts(variant, folders, tmp_path):
     run, model = tmp_path / "run", tmp_path / "classes.edgefish"
-    succeeds("train", folders, "--model", variant, "--size", 64, "--epochs", epochs, "--out", run)
+    succeeds("train", folders, "--model", variant, "--size", 64, "--epochs", 20, "--out", run)
     scores = succeeds("eval", run, folders, "--plot", tmp_path / "roc.png")
     assert scores["accuracy"] > 0.8 and scores["images"] == 6 and list(scores["per_class"]) == list(COLOURS)
     assert all(path.exists() for path in (tmp_path / "roc.png", run / "curves.png", run / "samples.jpg"))

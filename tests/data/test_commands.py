@@ -97,6 +97,15 @@ def test_convert_keeps_pixels_and_splits(tmp_path, varied, data_command, to):
     assert samples["a"].read_labels(samples["a"].size).instances.max() == (1 if to == "masks" else 2)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_convert_takes_a_photo_whose_orientation_tag_has_no_value(tmp_path, data_command):
+    labelme(photo := tmp_path / "photos" / "a.jpg", ULCER)
+    (exif := Image.Exif())[0x0112] = 1
+    (damaged := bytearray(exif.tobytes()))[19] = 12
+    Image.open(photo).copy().save(photo, exif=bytes(damaged))
+    assert data_command("convert", photo.parent, "--to", "masks", "--out", tmp_path / "out", "--json")["images"] == 1
+
+
 def test_converted_coco_is_read_by_pycocotools(tmp_path, varied, data_command):
     data_command("convert", varied, "--to", "coco", "--out", tmp_path / "out")
     coco = COCO(tmp_path / "out" / "val" / "annotations.json")

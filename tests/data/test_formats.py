@@ -42,6 +42,17 @@ def test_coco_runs_keep_their_holes(tmp_path, compressed):
     assert np.array_equal(named_masks(tmp_path)["a"] == "ulcer", RING)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_any_mask_that_pycocotools_compresses_is_read_back(tmp_path, seed):
+    random, mask = np.random.default_rng(seed), np.zeros((48, 60), np.uint8)
+    for _ in range(seed):
+        (top, bottom), (left, right) = np.sort(random.integers(-20, 80, (2, 2))).clip(0)
+        mask[top:bottom, left:right] ^= 1
+    runs = {"size": [48, 60], "counts": encode(np.asfortranarray(mask))["counts"].decode()}
+    coco(save(tmp_path / "a.jpg").with_name("labels.json"), runs)
+    assert np.array_equal(named_masks(tmp_path)["a"] == "ulcer", mask)
+
+
 def test_coco_files_find_the_photos_of_their_own_split(tmp_path):
     for split in ("train2017", "val2017"):
         save(tmp_path / split / "a.jpg")
@@ -145,11 +156,11 @@ def test_class_folders(tmp_path):
     for number in range(20):
         save(tmp_path / "set" / "Train" / ("Ulcer", "Healthy Fish")[number % 2] / f"{number}.jpg")
     save(tmp_path / "set" / "Test" / "ulcer" / "tank 3" / "late.jpg")
-    folders = load_class_folders([tmp_path])
-    assert folders.names == ("Healthy Fish", "Ulcer")
+    folders = load_class_folders([tmp_path]).dataset()
+    assert folders.classes.diseases == ("Healthy Fish", "Ulcer")
     assert [[sample.label for sample in folders.split(name)] for name in ("val", "test")] == [[0, 1], [1]]
     assert folders.samples[0].read_photo(SIZE).shape == (48, 60, 3)
-    pooled = load_class_folders([tmp_path], resplit=True, split_by="file", ratios=(70, 15, 15))
+    pooled = load_class_folders([tmp_path], resplit=True, split_by="file", ratios=(70, 15, 15)).dataset()
     assert [len(pooled.split(name)) for name in ("train", "val", "test")] == [15, 3, 3]
     assert load_class_folders([tmp_path / "set" / "Test"], names=("ULCER", "other")).samples[0].label == 0
     with pytest.raises(InputError, match="no class Healthy Fish"):

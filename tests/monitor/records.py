@@ -10,7 +10,7 @@ from edgefish.core.classes import ClassScheme
 from edgefish.core.prediction import Measurement
 from edgefish.core.records import Coverage, Evidence, FrameRecord, Passage, SourceClosed, SourceOpened
 from edgefish.monitor.settings import MonitorSettings
-from edgefish.monitor.sinks import open_monitor
+from edgefish.monitor.sinks import Monitor
 from edgefish.monitor.store import snapshot
 
 MONDAY = 1772409600.0  # 2 March 2026, 00:00 UTC
@@ -72,7 +72,7 @@ def closed(camera="cam", complete=True):
 
 def monitor_on(folder, serve=False, serving=None, **settings):
     defaults = {"device": "jetson", "time_zone": "UTC", "serve": serving or {}}
-    return closing(open_monitor(folder, MonitorSettings(**defaults | settings), serve=serve))
+    return closing(Monitor(folder, MonitorSettings(**defaults | settings), serve=serve))
 
 
 def send(monitor, *records):

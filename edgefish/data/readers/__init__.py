@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgefish.core.outputs import PREDICTIONS_TABLE
-from edgefish.core.parallel import Progress
+from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.readers.coco import read_coco
 from edgefish.data.readers.cvat import read_cvat
 from edgefish.data.readers.folder import Folder
@@ -17,7 +17,7 @@ from edgefish.data.scheme import is_fish
 from edgefish.data.source import Entry, Problem, Source, counted, for_each, read_json
 
 
-def read_source(root: Path, progress: Progress | None = None) -> Source:
+def read_source(root: Path, progress: Progress = no_progress) -> Source:
     """Each photo goes to the first format in which a person labelled it: Labelme, COCO or CVAT, masks, then YOLO."""
     folder = Folder(root)
     documents = [path for path in folder.files if path.suffix.lower() in (".json", ".xml")]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import yaml
 
 from edgefish.core.errors import InputError
+from edgefish.core.files import read_text
 from edgefish.data.readers.folder import Folder, malformed
-from edgefish.data.source import class_name, read_text
+from edgefish.data.source import class_name
 
 _TEXT_LISTS = ("classes.txt", "class_names.txt", "labelmap.txt", "label_names.txt", "labels.txt", "_classes.csv")
 _COLOURED = re.compile(r"(.+?)\s*:\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(:.*)?")  # CVAT's labelmap.txt

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from edgefish.core.errors import InputError, needs_extra
+from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
 from edgefish.core.labelme import MODEL_LABELLED
 from edgefish.data.readers.folder import Folder, checked_size, malformed
 from edgefish.data.readers.labelme import UNCHECKED
-from edgefish.data.shapes import Outlines, Shape, as_points
+from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points, from_runs
 from edgefish.data.source import Entry, Photo, Problem, class_name, for_each, real_classes, split_named, split_of
 
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")  # its use of numpy, not ours
@@ -71,19 +71,39 @@ def _shapes(segmentation: Any, name: str, group: int, size: Size) -> list[Shape]
         counts = segmentation["counts"]
         if list(segmentation["size"]) != [size.height, size.width]:
             raise ValueError(f"a mask of {segmentation['size']} does not fit its photo")
-        if not isinstance(counts, str):
-            counts = np.array(counts, np.int64)
-            if counts.sum() != size.area or counts.min() < 0:
-                raise ValueError("a mask's runs do not add up to its photo")
-        return [Shape(name, "bitmap", np.zeros((1, 2)), group, partial(_decode_runs, counts, size))]
+        counts = counts if isinstance(counts, str) else _checked(counts, size)
+        return [Shape(name, "bitmap", NO_POINTS, group, partial(_decode_runs, counts, size))]
     polygons = [as_points(polygon, size) for polygon in segmentation]
     # Early versions of Labelme export a rectangle as two corners.
     return [Shape(name, "polygon" if len(part) > 2 else "rectangle", part, group) for part in polygons if len(part) > 1]
 
 
-def _decode_runs(counts: str | np.ndarray, size: Size) -> np.ndarray:
-    if not isinstance(counts, str):
-        return np.repeat((np.arange(len(counts)) % 2).astype(np.uint8), counts).reshape(size).T
-    with needs_extra("train", "Reading COCO's compressed masks"):
-        from pycocotools.mask import decode
-    return decode({"size": [size.height, size.width], "counts": counts.encode()})
+def _decode_runs(counts: str | np.ndarray, size: Size) -> Bitmap:
+    """Only the columns that the mask touches, since a large photo may have hundreds of small masks."""
+    ends = np.cumsum(_checked(_unpacked(counts), size) if isinstance(counts, str) else counts)
+    left, right = ends[0] // size.height, -(-ends[len(ends) // 2 * 2 - 1] // size.height)
+    runs = np.diff(ends.clip(left * size.height, right * size.height), prepend=left * size.height)
+    return Bitmap(np.array([left, 0]), from_runs(runs, Size(size.height, right - left)).T)
+
+
+def _checked(counts: list[int], size: Size) -> np.ndarray:
+    runs = np.array(counts, np.int64)
+    if runs.sum() != size.area or runs.min() < 0:
+        raise ValueError("a mask's runs do not add up to its photo")
+    return runs
+
+
+def _unpacked(text: str) -> list[int]:
+    """COCO's compression, which pycocotools undoes only into a whole picture.
+
+    A character holds five bits and a flag for more. From the fourth on, a run is a difference from the last but one.
+    """
+    runs, value, bits = list[int](), 0, 0
+    for character in text:
+        more, digit = divmod((ord(character) - 48) % 64, 32)
+        value, bits = value + (digit << bits), bits + 5
+        if not more:
+            signed = value - (1 << bits) if digit & 16 else value
+            runs.append(signed + (runs[-2] if len(runs) > 2 else 0))
+            value = bits = 0
+    return runs

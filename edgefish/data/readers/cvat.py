@@ -1,7 +1,6 @@
 """CVAT for images 1.1: one XML file for many photos."""
 
 import re
-from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -14,7 +13,7 @@ from edgefish.data.readers.coco import NOTHING_DRAWN
 from edgefish.data.readers.folder import Folder, checked_size, malformed
 from edgefish.data.readers.labelme import SKIPPED
 from edgefish.data.scheme import is_fish
-from edgefish.data.shapes import Outlines, Shape, as_points
+from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points, from_runs
 from edgefish.data.source import Entry, Photo, class_name, for_each, is_healthy, real_classes, split_named, split_of
 
 
@@ -79,9 +78,6 @@ def _shape(kind: str, fields: dict[str, str], size: Size) -> Shape | None:
         runs, box_size = np.array(fields["rle"].split(","), np.int64), Size(int(fields["width"]), int(fields["height"]))
         if runs.sum() != box_size.area or runs.min() < 0 or box_size.area > 4 * size.area:
             raise ValueError("a mask's runs do not add up to its box")
-        return Shape(name, "bitmap", points("left", "top"), group, partial(_decode_runs, runs, box_size))
+        corner = points("left", "top")[0]
+        return Shape(name, "bitmap", NO_POINTS, group, lambda: Bitmap(corner, from_runs(runs, box_size)))
     return None
-
-
-def _decode_runs(runs: np.ndarray, size: Size) -> np.ndarray:
-    return np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(size.height, size.width)

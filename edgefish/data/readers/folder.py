@@ -4,7 +4,8 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import takewhile
+from functools import cached_property
+from itertools import product, takewhile
 from pathlib import Path, PureWindowsPath
 
 from edgefish.core.errors import InputError
@@ -29,6 +30,17 @@ class Folder:
     def with_stem(self, stem: str) -> list[Path]:
         return self._by_stem.get(folded(stem), [])
 
+    @cached_property
+    def _by_ending(self) -> dict[tuple[tuple[str, ...], tuple[str, ...]], list[Path]]:
+        """Photos that have namesakes, by each ending of their path (last part first) and each folder above them."""
+        found = defaultdict(list)
+        for photo in (photo for photos in self._by_stem.values() if len(photos) > 1 for photo in photos):
+            inside = photo.parts[len(self.root.parts) :]
+            ending = tuple(map(folded, reversed(inside)))
+            for length, above in product(range(1, len(inside) + 1), _above(photo)[: len(inside)]):
+                found[ending[:length], above].append(photo)
+        return found
+
     def listing(self, folder: Path) -> dict[str, Path]:
         """What `folder` holds, by folded name. It may lie outside the root, as masks/test does for images/test."""
         if folder not in self._listings:
@@ -51,7 +63,10 @@ class Folder:
                 -len(parts),
             )
 
-        named = [path for path in self.with_stem(wanted.stem) if folded(path.name) == folded(wanted.name)]
+        near = (self._by_ending.get((tuple(ending), above)) for above in _above(label_file))
+        named = next(filter(None, near), None) or [
+            path for path in self.with_stem(wanted.stem) if folded(path.name) == folded(wanted.name)
+        ]
         candidates = named or self.with_stem(wanted.name)  # CVAT leaves the extension off a video's frames
         if not candidates:
             raise InputError(f"{label_file}: its photo {name} is not in {self.root}. Put it there, or drop its labels.")
@@ -88,6 +103,10 @@ class Folder:
                 break
         yield from filter(None, map(self.listing(parent).get, label_folders))
         yield parent
+
+
+def _above(path: Path) -> list[tuple[str, ...]]:
+    return [path.parts[:length] for length in range(len(path.parts) - 1, 0, -1)]
 
 
 def shared_start(first: Sequence[str], second: Sequence[str]) -> int:

@@ -12,7 +12,7 @@ from edgefish.core.geometry import Size
 from edgefish.core.labelme import MODEL_LABELLED
 from edgefish.core.photos import is_photo, open_image
 from edgefish.data.readers.folder import Folder, checked_size, malformed, only
-from edgefish.data.shapes import Outlines, Shape, as_points
+from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points
 from edgefish.data.source import Entry, Photo, Problem, absolute, class_name, folded, split_of
 
 SKIPPED = Problem("skipped_shapes", "Lines and points have no area and were skipped", "Redraw them as polygons")
@@ -63,13 +63,13 @@ def _shape(shape: dict[str, Any], size: Size, path: Path) -> Shape | None:
         radius = np.linalg.norm(points[1] - points[0])
         return Shape(name, "ellipse", np.stack([points[0] - radius, points[0] + radius]), group)
     if kind == "mask":
-        bitmap = partial(_decode_bitmap, path, base64.b64decode(shape["mask"]))
-        return Shape(name, "bitmap", np.trunc(points.min(0, keepdims=True)), group, bitmap)
+        bitmap = partial(_decode_bitmap, path, np.trunc(points.min(0)), base64.b64decode(shape["mask"]))
+        return Shape(name, "bitmap", NO_POINTS, group, bitmap)
     if kind not in ("line", "linestrip", "point", "points", "polygon", "rectangle"):
         raise ValueError(f"the shape type '{kind}' is unknown")
     return None
 
 
-def _decode_bitmap(path: Path, png: bytes) -> np.ndarray:
+def _decode_bitmap(path: Path, corner: np.ndarray, png: bytes) -> Bitmap:
     with open_image(path, png) as image:
-        return np.asarray(image.convert("L"))
+        return Bitmap(corner, np.asarray(image.convert("L")))

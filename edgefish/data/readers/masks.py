@@ -5,10 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from edgefish.core.classes import BACKGROUND, IGNORE
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size, resize_labels
 from edgefish.core.parallel import Progress
@@ -54,8 +52,7 @@ class MaskFile:
                 mask[values == value] = index
         if body not in map(ids.get, self.names):
             return Labels(mask, np.zeros(mask.shape, np.uint16))
-        pieces = cv2.connectedComponents(((mask != BACKGROUND) & (mask != IGNORE)).view(np.uint8))[1]
-        return Labels(mask, pieces.clip(max=65535).astype(np.uint16))
+        return Labels.of(mask)
 
 
 def is_mask(path: Path, root: Path, photo_folders: Collection[Path]) -> bool:
@@ -65,7 +62,7 @@ def is_mask(path: Path, root: Path, photo_folders: Collection[Path]) -> bool:
     return rendered or folded(path.stem).endswith("_mask") or any(part in MASK_FOLDERS for part in parts)
 
 
-def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress | None) -> list[Entry]:
+def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress) -> list[Entry]:
     def mask_names(photo: Path, beside: bool) -> list[str]:
         stems = [f"{photo.stem}_mask"] if beside else [photo.name, photo.stem, f"{photo.stem}_mask"]
         return [stem + suffix for suffix in (".png", ".tif", ".tiff", ".bmp", ".jpg") for stem in stems]

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from edgefish.core.errors import InputError
+from edgefish.core.files import read_text
 from edgefish.core.geometry import Size
 from edgefish.data.readers.class_lists import ClassList, find_class_list
 from edgefish.data.readers.coco import NOTHING_DRAWN
 from edgefish.data.readers.folder import Folder
 from edgefish.data.shapes import Outlines, Shape
-from edgefish.data.source import Entry, Photo, Problem, for_each, read_text, real_classes, split_of
+from edgefish.data.source import Entry, Photo, Problem, for_each, real_classes, split_of
 
 BOX_LENGTHS = 5, 6  # a class, four numbers and perhaps a confidence
 UNNAMED = Problem(

@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from edgefish.core.files import atomic_path, write_atomically
 from edgefish.core.geometry import Size
-from edgefish.core.parallel import Progress
+from edgefish.core.labelme import labelme_file
+from edgefish.core.parallel import Progress, no_progress
 from edgefish.core.video_writer import VideoWriter
 from edgefish.data.synthetic.fish import CLASSES
 from edgefish.data.synthetic.tank import SIZE, Scene, Sighting, Tank
@@ -38,7 +38,7 @@ class ClipTruth:
 
 
 def write_training_set(
-    folder: Path, frames: int, seed: int, progress: Progress | None = None, size: Size = SIZE
+    folder: Path, frames: int, seed: int, progress: Progress = no_progress, size: Size = SIZE
 ) -> None:
     """Write unrelated scenes, rich in lesions and in glints that are none, as JPEG and Labelme files."""
     for index, scene_seed in enumerate(np.random.default_rng(seed).integers(2**32, 2**40, frames).tolist()):
@@ -49,18 +49,9 @@ def write_training_set(
         photo = folder / f"synthetic-{seed}-{index:04}.jpg"
         quality = cv2.IMWRITE_JPEG_QUALITY, 60 + scene_seed % 35
         write_atomically(photo, cv2.imencode(".jpg", rgb[..., ::-1], quality)[1].tobytes(), durable=False)
-        labels = {
-            "version": "5.5.0",
-            "flags": {"synthetic": True},
-            "shapes": list(_shapes(scene)),
-            "imagePath": photo.name,
-            "imageData": None,
-            "imageHeight": size.height,
-            "imageWidth": size.width,
-        }
+        labels = labelme_file(_shapes(scene), photo.name, size, from_model=False) | {"flags": {"synthetic": True}}
         write_atomically(photo.with_suffix(".json"), json.dumps(labels), durable=False)
-        if progress:
-            progress(index + 1, frames)
+        progress(index + 1, frames)
 
 
 def write_clip(
@@ -72,7 +63,7 @@ def write_clip(
     *,
     fps: int = 15,
     rate: float = 0.7,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
 ) -> ClipTruth:
     """Write an H.264 clip in which `rate` fish a second enter the picture."""
     tank, count, frames = Tank(seconds, seed, size, prevalence, rate), round(seconds * fps), []
@@ -82,8 +73,7 @@ def write_clip(
             _caption(scene.rgb)
             writer.write(scene.rgb, index / fps)
             frames.append(scene.sightings)
-            if progress:
-                progress(index + 1, count)
+            progress(index + 1, count)
 
     seen: dict[int, list[tuple[float, Sighting]]] = {}
     for index, sightings in enumerate(frames):
@@ -104,7 +94,7 @@ def _caption(rgb: np.ndarray) -> None:
     cv2.putText(rgb, "SYNTHETIC", (round(16 * scale), round(36 * scale)), cv2.FONT_HERSHEY_SIMPLEX, scale, (225,) * 3)
 
 
-def _shapes(scene: Scene) -> Iterator[dict[str, Any]]:
+def _shapes(scene: Scene) -> Iterator[tuple[str, str, int, list[list[float]]]]:
     """Polygons of what is visible of each fish, and of its lesions."""
     for number, sighting in enumerate(scene.sightings, 1):
         left, top, right, bottom = sighting.box
@@ -115,4 +105,4 @@ def _shapes(scene: Scene) -> Iterator[dict[str, Any]]:
             for contour in cv2.findContours(region, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))[0]:
                 points = cv2.approxPolyDP(contour, 0.5, closed=True)[:, 0].tolist()
                 if len(points) > 2:
-                    yield {"label": CLASSES.names[index], "points": points, "group_id": number, "shape_type": "polygon"}
+                    yield CLASSES.names[index], "polygon", number, points

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgefish.core.errors import InputError
@@ -30,16 +30,17 @@ def cameras_for(sources: Sequence[str], tank: str | None = None) -> list[Camera]
     """
     cameras: dict[str, Camera] = {}
     tanks: dict[Path | str, str] = {}
+    camera_names, tank_names = _Names(), _Names()
     for source in sources:
         stem = _name_of(source)
         if stem in cameras and not tank and (source.startswith("gst:") or URL.match(source)):
             # Numbered by their order, they would swap histories in a later run.
             raise InputError(f"Two cameras would be called '{stem}'. Name them in a site file, or give one --tank.")
-        name = _unused(stem, cameras)
+        name = camera_names.take(stem)
         loose = is_photo(Path(source)) and Path(source).is_file()
         owner = Path(source).parent.resolve() if loose else name
         if owner not in tanks:
-            tanks[owner] = _unused(_name_of(str(owner)) if loose else name, tanks.values())
+            tanks[owner] = tank_names.take(_name_of(str(owner)) if loose else name)
         cameras[name] = Camera.model_validate({"name": name, "tank": tank or tanks[owner], "source": source})
     return list(cameras.values())
 
@@ -57,7 +58,7 @@ def _name_of(source: str) -> str:
 
 def open_sources(cameras: Sequence[Camera], folder: Path = Path(), out: Path | None = None) -> list[Source]:
     """Relative paths start at `folder`. Content that is given twice is read once, and what is in `out` never."""
-    sources: dict[str, Source] = {}
+    sources, names = list[Source](), _Names()
     first_with: dict[tuple[Box, str | None], Source] = {}
     photos_read: dict[Box, dict[str, Path]] = {}
     for source in _without_live_photo_clips([each for camera in cameras for each in _open(camera, folder, out)]):
@@ -70,10 +71,9 @@ def open_sources(cameras: Sequence[Camera], folder: Path = Path(), out: Path | N
         if source.recording and first is not source:
             first.problems.append(f"{source.location} repeats {first.location}, so it was left out.")
             continue
-        name = _unused(source.camera.name, sources)
-        source.camera = source.camera.model_copy(update={"name": name})
-        sources[name] = source
-    return list(sources.values())
+        source.camera = source.camera.model_copy(update={"name": names.take(source.camera.name)})
+        sources.append(source)
+    return sources
 
 
 def _without_live_photo_clips(sources: list[Source]) -> Iterator[Source]:
@@ -156,6 +156,16 @@ def _files(camera: Camera, path: Path, written: str, out: Path | None) -> Iterat
     yield from sources
 
 
-def _unused(name: str, taken: Collection[str]) -> str:
-    candidates = (name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2))
-    return next(candidate for candidate in candidates if candidate not in taken)
+class _Names:
+    """Gives each name once. Later takers get NAME-2, NAME-3 and so on."""
+
+    def __init__(self) -> None:
+        self._repeats: dict[str, int] = {}
+
+    def take(self, wanted: str) -> str:
+        name = wanted
+        while name in self._repeats:
+            self._repeats[wanted] += 1
+            name = f"{wanted}-{self._repeats[wanted]}"
+        self._repeats[name] = 1
+        return name
