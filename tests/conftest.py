@@ -1,3 +1,4 @@
+import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,11 @@ heads = 2
 hidden = 288  # large enough that the exporter leaves its weights' Transpose in the graph
 cgle_blocks = [1, 2]
 """
+
+
+def pytest_configure():
+    """A shell's background jobs ignore Ctrl-C, and so would the processes that tests start and interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

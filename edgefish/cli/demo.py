@@ -52,7 +52,7 @@ def demo(
     with progress("2/4 Training") as advance:
         # Every picture is a scene of its own, so there are no copies to look for.
         settings = {"size": "160x160", "epochs": epochs, "split_by": "file"}
-        trained = train([photos], run, settings, synthetic=True, note=note, progress=advance)
+        trained = train([photos], run, settings, note=note, progress=advance)
     assert trained is not None
     note("3/4 Exporting INT8.")
     export(trained, model, ExportConfig(int8=True), note)

@@ -25,7 +25,7 @@ from edgefish.monitor.claims import claim
 from edgefish.monitor.history import FileRun, beginning, file_runs, open_history
 from edgefish.monitor.settings import MonitorSettings
 from edgefish.monitor.sinks import TABLES, Monitor
-from edgefish.monitor.tables import check_unedited
+from edgefish.monitor.tables import header_of, is_unedited
 from edgefish.runtime.loop import Loop, Summary
 from edgefish.runtime.overlays import OverlayVideos
 from edgefish.runtime.settings import Camera, LoopSettings
@@ -111,9 +111,13 @@ def run_site(
     if overlay and not any(isinstance(source, VideoFile) for source in sources):
         raise InputError("--overlay draws on video files. Watch cameras with --serve; for photos use edgefish predict.")
     files = [source for source in sources if not source.live]
-    for name in TABLES if files else ():
-        check_unedited(out / name)
-    loop = Loop(model, site, edgefish.load(site.inspector, site.backend) if site.inspector else None)
+    for path in (out / name for name in TABLES if files):
+        if not is_unedited(path, header_of(path)):
+            raise InputError(f"{path} has columns of your own, and a run writes it anew. Rename or move it.")
+    inspector = edgefish.load(site.inspector, site.backend) if site.inspector else None
+    if inspector and inspector.caution not in (None, model.caution):
+        note(f"The inspector: {inspector.caution}")
+    loop = Loop(model, site, inspector)
     earlier = file_runs(out) if files else []
     _keep_times(files, earlier)
     with _on_signals(loop.stop), ExitStack() as parts:

@@ -10,6 +10,7 @@ import numpy as np
 from edgefish.core.classes import IGNORE, ClassScheme
 from edgefish.core.geometry import Size
 
+SYNTHETIC = "synthetic"  # a flag: a program drew the picture
 MODEL_LABELLED = "model-labelled"
 
 

@@ -140,6 +140,7 @@ def survey(
             group=place.group,
             diseases=diseases(entry),
             model_labelled=UNCHECKED in entry.remarks,
+            synthetic=entry.synthetic,
         )
         for (entry, source), place in zip(located.values(), placements, strict=True)
     ]

@@ -56,6 +56,9 @@ class PredictionTable:
                 raise InputError(f"{mask} is no prediction, and may be labels. Choose another --out, or --overwrite.")
         return named
 
+    def holds(self, name: str) -> bool:
+        return name in self._holders
+
     def displaced(self, name: str, where: str) -> Row | None:
         """The row of another picture, whose outputs the photo at `where` replaces."""
         holder = self._holders.get(name)

@@ -18,6 +18,7 @@ from edgefish.core.outputs import PREDICTIONS_FOLDERS
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.parallel import Progress, in_order
 from edgefish.core.photos import find_photos, photo_size, read_photo, write_mask, write_photo
+from edgefish.core.prediction import Prediction
 from edgefish.core.spec import ModelSpec
 from edgefish.data.prediction_table import PredictionTable, Row, mask_name, place
 from edgefish.data.prelabels import relink, remove_if_uncorrected, write_prelabel
@@ -74,57 +75,12 @@ def given_photos(paths: Sequence[Path], out: Path) -> list[Path]:
 def predict_photos(
     model: Model, photos: dict[str, Path], table: PredictionTable, extras: Extras, progress: Progress
 ) -> Outcome:
-    out, kept_labels, outdated_labels = table.out, [], []
-
-    def revise_earlier_outputs(name: str, photo: Path, labels: Path) -> None:
-        if not (other := table.displaced(name, where := place(photo))):
-            if (was := table.earlier_place(where)) != where:
-                relink(labels, Path(was), photo)
-            return
-        for stale in (f"overlays/{name}.jpg", f"confidence/{name}.png"):
-            (out / stale).unlink(missing_ok=True)
-        if other["photo"] == where:  # its outlines would now be laid on this picture
-            remove_if_uncorrected(labels)
-            if labels.exists():
-                outdated_labels.append(labels)
-
-    def segment(name: str, photo: Path) -> Row:
-        size, classes = photo_size(photo), model.spec.classes
-        shown = size.reduced(OVERLAY_SIDE / max(size))
-        rgb = read_photo(photo, model.spec.detail(size))
-        prediction = model.predict(rgb, size)
-        write_mask(out / mask_name(name), prediction.mask, classes)
-        labels = out / "labelme" / f"{name}.json"
-        revise_earlier_outputs(name, photo, labels)
-        if extras.overlays:
-            picture_shown = resize(read_photo(photo, shown), shown)
-            overlay = draw_overlay(picture_shown, prediction.mask_at(shown), classes, with_key=True)
-            write_photo(out / "overlays" / f"{name}.jpg", overlay, quality=90)
-        if extras.confidence:
-            write_photo(out / "confidence" / f"{name}.png", (255 * prediction.confidence + 0.5).astype(np.uint8))
-        if extras.labelme and not write_prelabel(photo, prediction.mask, classes, labels):
-            kept_labels.append(name)
-        figures, picture = asdict(prediction.measurement), _clarity(rgb, size, model.spec)
-        picture = NO_FISH if picture == "ok" and figures["body_area"] == 0 else picture
-        flagged = figures["share_of_picture"] > model.spec.flag_share
-        figures = {"flagged": flagged if flagged or picture == "ok" else None, **figures}
-        if not classes.diseases:  # a model that only finds fish has not seen that they are healthy
-            figures = dict.fromkeys(figures) | {"body_area": figures["body_area"]}
-        return {"mask": mask_name(name), "picture": picture, **figures}
-
-    def classify(photo: Path) -> Row:
-        rgb = read_photo(photo, model.spec.photo_size)
-        probabilities, picture = model.classify(rgb), _clarity(rgb, Size.of(rgb), model.spec)
-        best = max(probabilities, key=probabilities.__getitem__) if picture == "ok" else None
-        verdict = {"picture": picture, "class": best, "confidence": best and probabilities[best]}
-        return verdict | {f"p({name})": probability for name, probability in probabilities.items()}
-
-    results: dict[str, Row | str] = {}
+    segmenter, results = _Segmenter(model, table, extras), dict[str, Row | str]()
 
     def attempt(name: str) -> None:
         photo = photos[name]
         try:
-            figures = classify(photo) if model.spec.task == "classify" else segment(name, photo)
+            figures = _classify(model, photo) if model.spec.task == "classify" else segmenter.predict(name, photo)
             results[name] = {"photo": place(photo), **figures, "checksum": fingerprint(photo)}
         except InputError as error:
             results[name] = str(error)
@@ -137,7 +93,65 @@ def predict_photos(
         if rows := [row for row in map(results.get, photos) if isinstance(row, dict)]:
             table.add(rows)
     refused = [error for error in map(results.get, photos) if isinstance(error, str)]
-    return Outcome(rows, refused, len(kept_labels), sorted(outdated_labels))
+    return Outcome(rows, refused, len(segmenter.kept_labels), sorted(segmenter.outdated_labels))
+
+
+class _Segmenter:
+    """Writes each photo's outputs over those of earlier predictions. Several threads share it."""
+
+    def __init__(self, model: Model, table: PredictionTable, extras: Extras) -> None:
+        self._model, self._table, self._extras = model, table, extras
+        self.kept_labels: list[Path] = []
+        self.outdated_labels: list[Path] = []
+
+    def predict(self, name: str, photo: Path) -> Row:
+        size, spec = photo_size(photo), self._model.spec
+        rgb = read_photo(photo, spec.detail(size))
+        prediction = self._model.predict(rgb, size)
+        self._write_pictures(name, photo, prediction)
+        self._write_labels(name, photo, prediction)
+        figures, picture = asdict(prediction.measurement), _clarity(rgb, size, spec)
+        picture = NO_FISH if picture == "ok" and figures["body_area"] == 0 else picture
+        flagged = figures["share_of_picture"] > spec.flag_share
+        figures = {"flagged": flagged if flagged or picture == "ok" else None, **figures}
+        if not spec.classes.diseases:  # a model that only finds fish has not seen that they are healthy
+            figures = dict.fromkeys(figures) | {"body_area": figures["body_area"]}
+        return {"mask": mask_name(name), "picture": picture, **figures}
+
+    def _write_pictures(self, name: str, photo: Path, prediction: Prediction) -> None:
+        out, size, classes = self._table.out, prediction.fit.source, prediction.spec.classes
+        mask, overlay, confidence = out / mask_name(name), out / f"overlays/{name}.jpg", out / f"confidence/{name}.png"
+        earlier = fingerprint(mask) if self._table.holds(name) and mask.exists() else None
+        write_mask(mask, prediction.mask, classes)
+        if self._table.displaced(name, place(photo)) or (earlier and earlier != fingerprint(mask)):
+            for stale in (overlay, confidence):  # of another picture, or by another model
+                stale.unlink(missing_ok=True)
+        if self._extras.overlays:
+            shown = size.reduced(OVERLAY_SIDE / max(size))
+            rgb = resize(read_photo(photo, shown), shown)
+            write_photo(overlay, draw_overlay(rgb, prediction.mask_at(shown), classes, with_key=True), quality=90)
+        if self._extras.confidence:
+            write_photo(confidence, (255 * prediction.confidence + 0.5).astype(np.uint8))
+
+    def _write_labels(self, name: str, photo: Path, prediction: Prediction) -> None:
+        labels = self._table.out / "labelme" / f"{name}.json"
+        if not (other := self._table.displaced(name, where := place(photo))):
+            if (was := self._table.earlier_place(where)) != where:
+                relink(labels, Path(was), photo)
+        elif other["photo"] == where:  # its outlines would now be laid on this picture
+            remove_if_uncorrected(labels)
+            if labels.exists():
+                self.outdated_labels.append(labels)
+        if self._extras.labelme and not write_prelabel(photo, prediction.mask, prediction.spec.classes, labels):
+            self.kept_labels.append(labels)
+
+
+def _classify(model: Model, photo: Path) -> Row:
+    rgb = read_photo(photo, model.spec.photo_size)
+    probabilities, picture = model.classify(rgb), _clarity(rgb, Size.of(rgb), model.spec)
+    best = max(probabilities, key=probabilities.__getitem__) if picture == "ok" else None
+    verdict = {"picture": picture, "class": best, "confidence": best and probabilities[best]}
+    return verdict | {f"p({name})": probability for name, probability in probabilities.items()}
 
 
 def _clarity(rgb: np.ndarray, size: Size, spec: ModelSpec) -> str:

@@ -39,6 +39,7 @@ class Sample:
     group: int = 0  # shared by copies of one photo
     diseases: tuple[str, ...] = ()  # those outlined in it
     model_labelled: bool = False  # and nobody has marked it as corrected
+    synthetic: bool = False
 
 
 @dataclass(frozen=True)

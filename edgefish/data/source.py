@@ -78,6 +78,7 @@ class Entry:
     remarks: tuple[Problem, ...] = ()  # without files: equal ones are gathered over the data set
     marked: frozenset[str] = frozenset()  # the labels of its lines, points and tags
     prelabelled: bool = False  # a model drew it first, whether or not someone has corrected it
+    synthetic: bool = False
 
 
 @dataclass

@@ -30,15 +30,15 @@ def write_table(
 ) -> Path:
     """The name of `path` says which table and which format, such as passages.csv."""
     columns = COLUMNS[path.stem].split()
-    return write_rows(path, _header(path), _rows(path.stem, columns, sources, zone, span))
+    return write_rows(path, header_of(path), _rows(path.stem, columns, sources, zone, span))
 
 
-def check_unedited(path: Path) -> None:
-    """Before `write_table` replaces a file that the user did not name."""
-    if path.is_file():
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            if file.readline(4096).strip() != ",".join(_header(path)):
-                raise InputError(f"{path} has columns of your own, and a run writes it anew. Rename or move it.")
+def is_unedited(path: Path, columns: Sequence[str]) -> bool:
+    """Whether writing the CSV file anew would lose no column of the user's."""
+    if not path.is_file():
+        return True
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.readline(4096).strip() == ",".join(columns)
 
 
 def write_rows(path: Path, names: Sequence[str], rows: Iterable[Iterable[Any]]) -> Path:
@@ -57,7 +57,7 @@ def iso_time(time: float, zone: tzinfo | None) -> str:
     return local_time(time, zone).isoformat(timespec="milliseconds")
 
 
-def _header(path: Path) -> list[str]:
+def header_of(path: Path) -> list[str]:
     return [*_ORIGIN, *COLUMNS[path.stem].split()]
 
 

@@ -67,7 +67,9 @@ def make_plan(
     if not labelled.classes.diseases and (not labelled.classes.body or config.network != "edge"):
         raise InputError(f"{', '.join(map(str, data))} outlines no lesions. Add photos with lesions outlined.")
     spec = make_spec(config, labelled.classes, [sample.size for sample in training])
-    spec = spec.model_copy(update={"knows_grey": _has_grey_lesions(training)})
+    drawn = fmean(isinstance(sample, Sample) and sample.synthetic for sample in training)
+    synthetic = drawn > 0.5 or any(each.spec.synthetic for each in (parent, mentor) if each)
+    spec = spec.model_copy(update={"knows_grey": _has_grey_lesions(training), "synthetic": synthetic})
     if config.epochs is None:
         epochs = math.ceil(DEFAULT_PIXELS / (len(training) * training_window(config, spec).area))
         config = config.model_copy(update={"epochs": int(np.clip(epochs, *DEFAULT_EPOCHS))})
@@ -127,7 +129,7 @@ def _cautions(config: TrainConfig, spec: ModelSpec, training: list[Any], parent:
         names = shown if config.task == "segment" else spec.classes.diseases
         taught = {name.casefold() for name in (*names, UNCERTAIN)}
         if lost := [name for name in parent.spec.classes.diseases if name.casefold() not in taught]:
-            yield f"The new model will forget {', '.join(lost)}. To keep them, also give the photos of {config.init}."
+            yield f"No training photo shows {', '.join(lost)}, which the new model will forget. Add some that do."
     if parent and parent.config.healthy and not config.healthy:
         yield f"{config.init} also learnt from --healthy {some(parent.config.healthy)}. Add it, or expect false alarms."
 

@@ -27,7 +27,7 @@ from edgefish.train.resuming import check_same_data, claimed, earlier_record, re
 from edgefish.train.run_folder import RunFolder, RunRecord, epochs_done
 from edgefish.train.selection import select_photos
 from edgefish.train.start import starting_network
-from edgefish.train.warm_start import continued_config, open_trained
+from edgefish.train.warm_start import continued_config, open_trained, with_parents_model
 
 
 def train(
@@ -38,7 +38,6 @@ def train(
     source: object = "settings",
     resume: bool = False,
     overwrite: bool = False,
-    synthetic: bool = False,
     note: Note = lambda message: None,
     progress: Progress = no_progress,
 ) -> RunFolder | None:
@@ -46,7 +45,10 @@ def train(
     run = RunFolder(out)
     seen, earlier = state_of(run), earlier_record(run, resume, overwrite)
     resuming = earlier is not None and resume
-    config = resumed_config(earlier, settings, source) if earlier and resuming else make_config(settings, source)
+    if earlier and resuming:
+        config = resumed_config(earlier, settings, source)
+    else:
+        config = make_config(with_parents_model(settings), source)
     if config.size:
         check_size(config.size, config)
     for option, model in (("--init", config.init), ("--teacher", config.teacher)):
@@ -76,8 +78,6 @@ def train(
                 torch.manual_seed(config.seed)
                 network = starting_network(plan, parent, continuing, tell)
             if main:
-                made_up = synthetic or any(each.spec.synthetic for each in (parent, mentor) if each)
-                plan.record.spec = plan.record.spec.model_copy(update={"synthetic": made_up})
                 held.enter_context(claimed(run, seen))
                 plan.record.data_digest = stage_pictures(run.pictures("cache"), plan, progress)  # first: it may refuse
                 if earlier and resuming:

@@ -40,10 +40,23 @@ def open_trained(model: Path) -> Trained:
         record = RunFolder(path).record()
         return Trained(RunFolder(path).network()[0], record.config, record.spec, record.splits)
     file = ModelFile(path)
-    settings, spec = TrainConfig.model_validate(file.manifest.provenance["config"]), file.manifest.spec.as_trained()
+    settings, spec = _config_of(path), file.manifest.spec.as_trained()
     network = build_network(settings, spec.model_copy(update={"photo_size": settings.size})).eval()
     network.load_state_dict(safetensors.torch.load(file.read(INIT_WEIGHTS)))
     return Trained(network, settings, spec, file.manifest.splits)
+
+
+def with_parents_model(settings: dict[str, Any]) -> dict[str, Any]:
+    """Unless another is asked for, `--init` goes on with the same kind of model."""
+    if "model" in settings or not isinstance(init := settings.get("init"), str | Path):
+        return settings
+    return settings | {"model": _config_of(model_path(Path(init))).model}
+
+
+def _config_of(path: Path) -> TrainConfig:
+    if path.is_dir():
+        return RunFolder(path).record().config
+    return TrainConfig.model_validate(ModelFile(path).manifest.provenance["config"])
 
 
 def is_starter(model: Path) -> bool:
@@ -55,7 +68,7 @@ def continued_config(config: TrainConfig, parent: Trained, settings: dict[str, A
     path, before, kept = config.init, parent.config, dict[str, Any]()
     assert path
     if (before.network, before.backbone) != (config.network, config.backbone):
-        raise InputError(f"{path} is a '{before.model}' model. Add --model {before.model}.")
+        raise InputError(f"{path} is a '{before.model}' model. Leave out --model.")
     if not is_starter(path):
         kept |= {"size": before.size or parent.spec.photo_size, "frame_size": before.frame_size}
     if before.model == config.model:
@@ -67,7 +80,7 @@ def continued_config(config: TrainConfig, parent: Trained, settings: dict[str, A
     config = config.model_copy(update={key: value for key, value in kept.items() if key not in settings})
     if before.slimming and (before.cgle, before.cfdr) != (config.cgle, config.cfdr):
         raise InputError(
-            f"{path} is compressed, so it keeps its CGLE and CFDR as they are. Add --model {before.model}."
+            f"{path} is compressed, so it keeps its CGLE and CFDR as they are. Leave out --model, --cgle and --cfdr."
         )
     return config
 

@@ -69,6 +69,13 @@ def test_photos_that_share_a_name_keep_their_own_results_over_several_commands(t
     assert predict("found", first)[0] == ("found", "masks/IMG_1-3.png") and len(table(tmp_path / "out")) == 3
 
 
+def test_another_models_mask_does_not_keep_the_first_ones_overlay(tank_model, photo, tmp_path):
+    succeeds("predict", "starter", photo, "--out", tmp_path, "--overlays", "--confidence")
+    for model, left in (("starter", 2), (tank_model, 0)):
+        succeeds("predict", model, photo, "--out", tmp_path)
+        assert len([*tmp_path.glob("overlays/*"), *tmp_path.glob("confidence/*")]) == left
+
+
 def test_an_interrupted_prediction_can_be_run_again(few_photos, tmp_path):
     def interrupt(done, total):
         raise KeyboardInterrupt

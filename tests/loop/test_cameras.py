@@ -18,6 +18,7 @@ import pytest
 from edgefish.cli.site import Site, run_site
 from edgefish.core.errors import EdgefishError, InputError
 from edgefish.core.geometry import Size
+from edgefish.core.parallel import no_progress
 from edgefish.core.records import SourceClosed
 from edgefish.core.video import open_video
 from edgefish.runtime import supervision
@@ -192,7 +193,7 @@ def test_a_wrong_password_is_explained_and_no_password_is_recorded(server, clip,
 def test_a_camera_is_recorded_into_a_folder_by_one_run_at_a_time(tmp_path):
     address = f"http://127.0.0.1:{free_port()}/video"
 
-    def run(channel, name, during=None):
+    def run(channel, name, during=no_progress):
         sources = open_sources([camera(f"{address}?ch={channel}", name)])
         return run_site(Site(), sources, stand_in(), tmp_path, duration=0.1, progress=during).summary
 

@@ -14,10 +14,12 @@ import pytest
 
 import edgefish
 from edgefish.core.geometry import Size, resize
+from edgefish.core.model_file import STARTER_CAUTION
 from edgefish.core.outputs import STORE_NAME
 from edgefish.core.photos import find_photos
 from edgefish.core.video import open_video
 from edgefish.data.synthetic import write_clip
+from tests import command
 from tests.command import refusal, succeeds
 from tests.loop.scenes import crossing, film
 from tests.loop.servers import PASSWORD, RtspServer, wait_until
@@ -135,6 +137,11 @@ def test_a_site_survives_kill_9_and_ends_cleanly_on_sigterm(tank_model, tank, tm
     assert runs[1].returncode == 0 and set(committed) <= set(rows(out, "SELECT * FROM passages"))
     assert rows(out, "SELECT camera, tank, frames FROM sources WHERE closed") == [("<b>", "=1+1", result["frames"])]
     assert not any(PASSWORD.encode() in path.read_bytes() for path in (log, *out.rglob("*")) if path.is_file())
+
+
+def test_both_models_cautions_are_given(tank_model, few_photos, tmp_path):
+    said = command.edgefish("run", tank_model, few_photos, "--inspector", "starter", "--out", tmp_path).err
+    assert "trained on the synthetic tank" in said and STARTER_CAUTION in said
 
 
 def test_the_papers_network_screens_and_inspects_from_its_run_folder(tank_model, paper_run, tank, tmp_path):

@@ -217,6 +217,17 @@ def test_an_export_replaces_only_earlier_tables(tmp_path, suffix):
     assert mine.read_text() == "tank,lab result"
 
 
+@pytest.mark.parametrize("table", ["prevalence", "passages"])
+def test_an_export_keeps_a_column_that_the_user_added(tmp_path, table):
+    store(tmp_path, opened(), passage())
+    report(tmp_path, "--export", tmp_path)
+    mine = tmp_path / f"{table}.csv"
+    mine.write_bytes(mine.read_bytes().replace(b"\r\n", b",vet's note\r\n"))
+    with pytest.raises(InputError, match="columns of your own"):
+        report(tmp_path, "--export", tmp_path)
+    assert "vet's note" in read_csv(mine)[0]
+
+
 def test_an_empty_store_gives_an_honest_page(tmp_path):
     store(tmp_path)
     result, page = report(tmp_path, "--export", tmp_path)

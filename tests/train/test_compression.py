@@ -96,9 +96,7 @@ def test_a_compressed_run_is_an_ordinary_run(paper_run, few_photos, tmp_path):
     assert all(row["training"]["teacher_loss"] > 0 for row in RunFolder(small).history())
     succeeds("export", small, "--int8", "--target", "rtx4060", "--max-drop", 5, "--out", file)
     assert succeeds("bench", file, "--seconds", 0)["gflops"] == pytest.approx(result["gflops"])
-    succeeds(
-        "train", few_photos, "--model", "full", "--size", 64, "--init", file, "--epochs", 1, "--out", tmp_path / "r"
-    )
+    succeeds("train", few_photos, "--size", 64, "--init", file, "--epochs", 1, "--out", tmp_path / "r")
     assert RunFolder(tmp_path / "r").record().config.slimming == RunFolder(small).record().config.slimming != {}
     assert "already compressed" in refusal("compress", small, "--flops", 0.5, "--out", tmp_path / "again")
 

@@ -146,7 +146,7 @@ def test_init_keeps_the_networks_form_and_names_what_it_will_forget(few_photos, 
     run = train([photos], tmp_path / "run", {"init": bare, "epochs": 1, "lpfa": True}, note=notes.append)
     assert weights(run.path).keys() == weights(bare).keys()
     assert run.record().spec.classes.names == ("background", kept)
-    assert f"will forget {', '.join(others)}." in str(notes) and "LPFA will not be used" in str(notes)
+    assert f"shows {', '.join(others)}, which" in str(notes) and "LPFA will not be used" in str(notes)
 
 
 def test_only_a_model_that_learnt_from_grey_photos_judges_them(few_photos, paper_run, tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from edgefish.core.geometry import Size
-from edgefish.core.labelme import MODEL_LABELLED
+from edgefish.core.labelme import MODEL_LABELLED, SYNTHETIC
 from edgefish.core.photos import is_photo, open_image
 from edgefish.data.readers.folder import Folder, checked_size, malformed, only
 from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points
@@ -34,7 +34,8 @@ def read_labelme(path: Path, document: dict[str, Any], folder: Folder) -> Entry:
     marked = frozenset(class_name(raw["label"]) for raw, s in zip(document["shapes"], shapes, strict=True) if not s)
     split = split_of(path, folder.root) or split_of(photo.path, folder.root)
     outlines = Outlines(path, size, tuple(filter(None, shapes)))
-    return Entry(photo, size, outlines, path, "Labelme", split, (), remarks, marked, MODEL_LABELLED in flags)
+    prelabelled, synthetic = MODEL_LABELLED in flags, bool(flags.get(SYNTHETIC))
+    return Entry(photo, size, outlines, path, "Labelme", split, (), remarks, marked, prelabelled, synthetic)
 
 
 def _find_photo(path: Path, document: dict[str, Any], folder: Folder) -> Photo:

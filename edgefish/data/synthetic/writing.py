@@ -10,7 +10,7 @@ import numpy as np
 
 from edgefish.core.files import atomic_path, write_atomically
 from edgefish.core.geometry import Size
-from edgefish.core.labelme import labelme_file
+from edgefish.core.labelme import SYNTHETIC, labelme_file
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.core.video_writer import VideoWriter
 from edgefish.data.synthetic.fish import CLASSES
@@ -49,7 +49,7 @@ def write_training_set(
         photo = folder / f"synthetic-{seed}-{index:04}.jpg"
         quality = cv2.IMWRITE_JPEG_QUALITY, 60 + scene_seed % 35
         write_atomically(photo, cv2.imencode(".jpg", rgb[..., ::-1], quality)[1].tobytes(), durable=False)
-        labels = labelme_file(_shapes(scene), photo.name, size, from_model=False) | {"flags": {"synthetic": True}}
+        labels = labelme_file(_shapes(scene), photo.name, size, from_model=False) | {"flags": {SYNTHETIC: True}}
         write_atomically(photo.with_suffix(".json"), json.dumps(labels), durable=False)
         progress(index + 1, frames)
 

@@ -4,17 +4,21 @@ import re
 from datetime import date
 from pathlib import Path
 
+import numpy as np
+
 from edgefish.core.errors import InputError
 from edgefish.core.files import write_atomically
 from edgefish.monitor.calendar import Span
 from edgefish.monitor.history import History
 from edgefish.monitor.report.page import render_report
+from edgefish.monitor.report.periods import Period
 from edgefish.monitor.report.summary import Summary
-from edgefish.monitor.tables import COLUMNS, write_rows, write_table
+from edgefish.monitor.tables import COLUMNS, header_of, is_unedited, write_rows, write_table
 
 TANK_COLUMNS = "tank", "unit", "synthetic_model", "starter_model"
+PREVALENCE_COLUMNS = [*dict.fromkeys([*TANK_COLUMNS, "period", *Period(date.min, np.zeros(0)).as_json(True)])]
 PAGE_START = re.compile(rb'<meta name="generator" content="edgefish')
-TABLE_START = re.compile(rb'^\xef\xbb\xbf[\w,]+,synthetic_model,|^\{"format": \d+, "\w+": \[')
+JSON_START = re.compile(rb'^\{"format": \d+, "\w+": \[')
 
 
 def page_path(out: Path | None, first_input: Path, summary: Summary) -> Path:
@@ -41,18 +45,21 @@ def export_tables(
 ) -> list[Path]:
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give --export a folder.")
-    for path in (folder / f"{name}.{suffix}" for name in ("prevalence", *COLUMNS)):
-        _check_replaceable(path, TABLE_START, overwrite)
-    figures = [
+    prevalence, *tables = (folder / f"{name}.{suffix}" for name in ("prevalence", *COLUMNS))
+    for path, columns in ((prevalence, PREVALENCE_COLUMNS), *((path, header_of(path)) for path in tables)):
+        if suffix == "json":
+            _check_replaceable(path, JSON_START, overwrite)
+        elif not (overwrite or is_unedited(path, columns)):
+            raise InputError(f"{path} has columns of your own. Choose another place, or add --overwrite.")
+    figures = (
         {key: tank[key] for key in TANK_COLUMNS} | {"period": kind} | period
         for tank in (tank.as_json() for tank in summary.tanks)
         for kind in ("week", "day")
         for period in tank[f"{kind}s"]
-    ]
-    names = list(figures[0]) if figures else list(TANK_COLUMNS)
+    )
     return [
-        write_rows(folder / f"prevalence.{suffix}", names, (row.values() for row in figures)),
-        *(write_table(folder / f"{name}.{suffix}", history.sources, history.settings.zone, span) for name in COLUMNS),
+        write_rows(prevalence, PREVALENCE_COLUMNS, (row.values() for row in figures)),
+        *(write_table(path, history.sources, history.settings.zone, span) for path in tables),
     ]
 
 
