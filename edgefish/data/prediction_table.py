@@ -64,8 +64,8 @@ class PredictionTable:
         holder = self._holders.get(name)
         return None if holder is self._earlier.get(where) else holder
 
-    def earlier_place(self, where: str) -> str:
-        return self._earlier[where]["photo"] if where in self._earlier else where
+    def earlier_place(self, where: str) -> str | None:
+        return self._earlier[where]["photo"] if where in self._earlier else None
 
     def add(self, rows: Sequence[Row]) -> None:
         self._load()  # again, since someone may have saved it while the photos were predicted

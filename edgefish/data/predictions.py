@@ -136,7 +136,7 @@ class _Segmenter:
     def _write_labels(self, name: str, photo: Path, prediction: Prediction) -> None:
         labels = self._table.out / "labelme" / f"{name}.json"
         if not (other := self._table.displaced(name, where := place(photo))):
-            if (was := self._table.earlier_place(where)) != where:
+            if was := self._table.earlier_place(where):
                 relink(labels, Path(was), photo)
         elif other["photo"] == where:  # its outlines would now be laid on this picture
             remove_if_uncorrected(labels)

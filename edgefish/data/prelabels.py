@@ -43,10 +43,14 @@ def remove_if_uncorrected(labels: Path) -> None:
 
 
 def relink(labels: Path, was: Path, photo: Path) -> None:
-    """Follow a photo from where it `was`, unless a copy of it has stayed there."""
+    """Follow a photo from where it `was`, unless a copy of it has stayed there. The labels may have moved too."""
     with suppress(*UNREADABLE):
-        document = read_json(labels)
-        if _linked(labels, document).resolve() == was.resolve() and not (was.exists() and filecmp.cmp(was, photo)):
+        linked = _linked(labels, document := read_json(labels))
+        if linked.exists():
+            astray = linked.resolve() == was.resolve() and not filecmp.cmp(was, photo)
+        else:
+            astray = linked.name == was.resolve().name
+        if astray:
             write_atomically(labels, json.dumps(document | {"imagePath": _link(labels, photo)}))
 
 

@@ -150,6 +150,14 @@ def test_prelabels_follow_a_photo_that_is_replaced_or_moved(tank_model, tank_pho
     assert predict(replaced=True) == (moved, True)
 
 
+def test_prelabels_find_their_photos_again_after_their_own_folder_has_moved(tank_model, photo, tmp_path):
+    succeeds("predict", tank_model, photo, "--out", tmp_path / "out", "--labelme")
+    moved = shutil.move(tmp_path / "out", tmp_path / "2027" / "january")
+    assert photo.name in refusal("data", "check", moved / "labelme")
+    succeeds("predict", tank_model, photo, "--out", moved)
+    assert succeeds("data", "check", moved / "labelme")["images"] == 1
+
+
 def test_bad_paths_are_refused(tank_model, photo, tmp_path):
     assert "No photos" in refusal("predict", tank_model, tmp_path, "--out", tmp_path / "out")
     assert "holds the photos" in refusal("predict", tank_model, photo.parent, "--out", photo.parent)
