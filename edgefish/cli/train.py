@@ -15,7 +15,10 @@ def train(
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder to write.")],
     model: Annotated[
         str | None,
-        typer.Option(help="edge (the default), edge-fast, edge-dino, full, cgle-cfdr, transunet, classifier or cnn."),
+        typer.Option(
+            help="edge, edge-fast, edge-dino, full, cgle-cfdr, transunet, classifier or cnn. "
+            "Default: that of --init, or edge."
+        ),
     ] = None,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="Input size. Default: from the photos.")] = None,
     epochs: Annotated[int | None, typer.Option(help="Default: from the amount of data.")] = None,

@@ -14,7 +14,7 @@ import numpy as np
 
 from edgefish.core.classes import IGNORE, ClassScheme
 from edgefish.core.errors import InputError, needs_extra
-from edgefish.core.labelme import MODEL_LABELLED, labelme_document, labelme_file
+from edgefish.core.labelme import MODEL_LABELLED, SYNTHETIC, labelme_document, labelme_file
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.core.photos import exif_orientation, open_image, write_mask, write_photo
 from edgefish.data.dataset import Survey, outlines_fish
@@ -121,7 +121,8 @@ def _labelme(entry: Entry, sample: Sample, classes: ClassScheme, photo_name: str
     else:
         mask, instances = sample.read_labels(sample.size)
         document = labelme_document(mask, classes, photo_name, instances=instances, from_model=False)
-    return document | ({"flags": {MODEL_LABELLED: True}} if sample.model_labelled else {})
+    flags = {MODEL_LABELLED: sample.model_labelled, SYNTHETIC: sample.synthetic}
+    return document | {"flags": {name: True for name, raised in flags.items() if raised}}
 
 
 def _coco_annotations(labels: Labels, classes: ClassScheme) -> Iterator[dict[str, Any]]:

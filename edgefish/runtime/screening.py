@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from edgefish.core.backend import Backend, Scores
-from edgefish.core.geometry import WHOLE, Fit
+from edgefish.core.geometry import WHOLE, Fit, Size
 from edgefish.core.prediction import NonFiniteScores, Prediction
 from edgefish.core.spec import ModelSpec
 from edgefish.runtime.condition import Condition, thumbnail
@@ -38,10 +38,11 @@ def prepare(
         if shot.position < due - period / 10:
             continue
         due = period + (due if shot.position < due + period else shot.position)
+        whole = shot.picture.size
         if camera.region != WHOLE:
             shot = shot._replace(picture=shot.picture.cut(camera.region))
         if not fit or fit.source != shot.picture.size or source.stills:
-            fit = Fit(shot.picture.size, spec.frame_size) if not source.stills else spec.fit(shot.picture.size)
+            fit = spec.fit(shot.picture.size) if source.stills else _frame_fit(shot.picture.size, whole, spec)
             condition = Condition(settings.thresholds, spec.knows_grey)
         rgb = shot.picture.rgb(fit.detail)  # not yet enlarged, which would pass for blur
         cells = thumbnail(rgb, fit)
@@ -51,6 +52,11 @@ def prepare(
         timings.lap("copy", clock)
         yield job
         clock, dropped = time.perf_counter(), 0
+
+
+def _frame_fit(region: Size, whole: Size, spec: ModelSpec) -> Fit:
+    """A tall region of a wide frame stays upright: its fish are already as large as in the whole frame."""
+    return Fit(region, spec.frame_size, may_turn=Fit(whole, spec.frame_size).turned)
 
 
 def second_look(job: Job, spec: ModelSpec) -> Job | None:

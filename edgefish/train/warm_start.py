@@ -50,7 +50,7 @@ def with_parents_model(settings: dict[str, Any]) -> dict[str, Any]:
     """Unless another is asked for, `--init` goes on with the same kind of model."""
     if "model" in settings or not isinstance(init := settings.get("init"), str | Path):
         return settings
-    return settings | {"model": _config_of(model_path(Path(init))).model}
+    return _config_of(model_path(Path(init))).model_dump(include={"model", "network", "backbone"}) | settings
 
 
 def _config_of(path: Path) -> TrainConfig:

@@ -24,7 +24,7 @@ def test_any_picture_fits_in_proportion_and_unpads_exactly(seed):
     assert (cells == 255).all() and cells.size * CELL**2 == fit.content.area
 
 
-@pytest.mark.parametrize(("source", "turned"), [((512, 288), False), ((288, 512), True), ((260, 288), False)])
+@pytest.mark.parametrize(("source", "turned"), [((512, 288), False), ((288, 512), True), ((216, 288), False)])
 def test_a_portrait_picture_keeps_its_detail_and_comes_back_upright(source, turned):
     fit = Fit(Size(*source), Size(512, 288))
     rgb = np.random.default_rng(0).integers(256, size=(*source[::-1], 3), dtype=np.uint8)

@@ -11,7 +11,7 @@ from PIL import Image
 from edgefish.core.backend import BODY, BORDER
 from edgefish.core.errors import InputError
 from edgefish.core.frames import Still
-from edgefish.core.geometry import Size
+from edgefish.core.geometry import PAD_VALUE, Size
 from edgefish.core.records import FrameRecord, Passage, SourceClosed, SourceOpened
 from edgefish.runtime.loop import Loop
 from edgefish.runtime.sources import open_sources
@@ -310,6 +310,14 @@ def test_a_region_and_a_frame_rate_narrow_what_is_watched(clip):
     records = watch(camera(clip(pictures), region=(0, 0.5, 1, 1), fps=5))
     assert verdicts(records) == ["lesion"]
     assert [frame.index for frame in records.frames()] == list(range(0, 60, 3)) and not records.summary.dropped
+
+
+@pytest.mark.parametrize(("size", "columns_used"), [(Size(512, 288), 64), (Size(288, 1024), 256)])
+def test_a_tall_region_is_turned_only_with_its_whole_frame(clip, size, columns_used):
+    backend, seen = ByColour(), []
+    backend.infer = lambda pictures: seen.append(pictures[0]) or ByColour().infer(pictures)
+    watch(camera(clip([paint(size=size)]), region=(0, 0, 0.25, 1)), model=stand_in(backend))
+    assert (seen[0] != PAD_VALUE).any((0, 2)).sum() == columns_used
 
 
 def test_several_files_keep_their_own_records_and_a_copy_is_read_once(clip):
