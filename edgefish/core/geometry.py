@@ -14,7 +14,7 @@ from edgefish.core.errors import InputError
 PAD_VALUE = 114
 CROP_MARGIN = 0.1  # around a fish that is inspected, as a share of its box's width and height
 CELL = 4  # content is a whole number of score cells, so padding crops off exactly
-WORTH_TURNING = 1.4  # a gain in scale. Training's zoom covers less, and an unusual pose has its own cost
+WORTH_ZOOMING = 1.4  # the gain in scale that justifies a turn or a crop. Training's own zoom covers less
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the upright picture
 WHOLE: Box = 0.0, 0.0, 1.0, 1.0
@@ -86,7 +86,7 @@ class Fit:
     def turned(self) -> bool:
         """Whether rows and columns swap, so that a portrait picture does not lose its detail on a wide canvas."""
         gain = self.source.scale_into(self.canvas.swapped) / self.source.scale_into(self.canvas)
-        return self.may_turn and gain > WORTH_TURNING
+        return self.may_turn and gain > WORTH_ZOOMING
 
     @property
     def scale(self) -> float:

@@ -13,6 +13,7 @@ from edgefish.core.geometry import Size
 
 SMALL_LESION_SHARE = 0.02  # the paper reports pictures with less lesion than this apart
 RESAMPLES = 10_000
+FILLED = 0.2  # of a picture. Where fish cover less, their lesions may be that much smaller, down to a tenth
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Counts:
     bands: np.ndarray  # (classes + 1, 2): the boundary bands' intersection and union; the last row is all lesions
     body_known: bool
     band_width: int
+    fish_share: float  # of the picture, as predicted
 
 
 def band_width(size: Size) -> int:
@@ -41,6 +43,7 @@ def boundary_band(region: np.ndarray, width: int) -> np.ndarray:
 def count_pixels(
     prediction: np.ndarray, truth: np.ndarray, classes: ClassScheme, body_known: bool = True, bands: bool = True
 ) -> Counts:
+    fish_share = np.count_nonzero(prediction) / prediction.size if classes.body else 1
     if classes.body and not body_known:  # the labels cannot tell body from background, so neither is judged
         prediction, truth = (np.where(mask == 1, BACKGROUND, mask).astype(np.uint8) for mask in (prediction, truth))
     count, judged, width = len(classes.names), truth != IGNORE, band_width(Size.of(truth))
@@ -53,7 +56,19 @@ def count_pixels(
             for mask in (prediction, truth)
         )
         band_counts[index] = np.count_nonzero(ours & theirs), np.count_nonzero(ours | theirs)
-    return Counts(confusion, band_counts, body_known, width)
+    return Counts(confusion, band_counts, body_known, width, fish_share)
+
+
+def is_flagged(lesion_share: float, fish_share: float, flag_share: float) -> bool:
+    """All are shares of the picture. The water around a fish must not dilute its lesions."""
+    return lesion_share > flag_share * min(1, max(0.1, fish_share / FILLED))
+
+
+def flagged_pictures(pictures: Sequence[Counts], classes: ClassScheme, flag_share: float) -> np.ndarray:
+    def lesion_share(confusion: np.ndarray) -> float:
+        return confusion[:, classes.first_disease :].sum() / max(1, confusion.sum())
+
+    return np.array([is_flagged(lesion_share(each.confusion), each.fish_share, flag_share) for each in pictures])
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -132,7 +147,7 @@ def summarise(pictures: Sequence[Counts], classes: ClassScheme, flag_share: floa
     pixels, lesion = confusions.sum((1, 2)), pooled_overlap(confusions, first)
     true_area = confusions[:, first:].sum((1, 2))
     diseased, small = true_area > 0, true_area < SMALL_LESION_SHARE * pixels
-    flagged = confusions[:, :, first:].sum((1, 2)) > flag_share * pixels
+    flagged = flagged_pictures(pictures, classes, flag_share)
     found = diseased & flagged & (lesion[:, 0] > 0)
     verdicts = [(counts[first:].sum(1).argmax(), counts[:, first:].sum(0).argmax()) for counts in confusions[found]]
     named = [truth == said for truth, said in verdicts if classes.diseases[said] != UNCERTAIN]

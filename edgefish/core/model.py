@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgefish.core.backend import Backend, Scores
+from edgefish.core.close_up import part_with_fish
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Fit, Size
 from edgefish.core.model_file import STARTER, STARTER_CAUTION
@@ -51,17 +52,28 @@ class Model:
                 else f"{self.name} is a segmenter. Use .predict(), or train a classifier."
             )
 
-    def predict(self, rgb: np.ndarray, size: Size | None = None) -> Prediction:
-        """Segment a uint8 HxWx3 RGB picture. If it is a reduced copy, `size` is the original's size."""
+    def predict(
+        self, rgb: np.ndarray, size: Size | None = None, read: Callable[[Size], np.ndarray] | None = None
+    ) -> Prediction:
+        """Segment a uint8 HxWx3 RGB picture.
 
-        def seen_as(shape: Shape | None) -> Prediction:
-            fit, (maps, disease) = self._infer(rgb, size, "segment", shape)
-            return Prediction(self.spec, fit, maps[0], disease[0])
+        If it is a reduced copy, `size` is the original's size, and `read` gives a copy of at least a wanted size.
+        """
+        whole = self.look_at_whole(rgb, size)
+        if part := part_with_fish(whole):
+            closer = self._look(part.cut(read(part.whole) if read else rgb), None, "photo")
+            return part.joined(whole, closer) if closer.is_close_up else whole
+        return whole
 
-        first = seen_as(None)
-        if (shape := first.better_shape) and not (second := seen_as(shape)).is_misshapen:
+    def look_at_whole(self, rgb: np.ndarray, size: Size | None = None) -> Prediction:
+        first = self._look(rgb, size, None)
+        if (shape := first.better_shape) and not (second := self._look(rgb, size, shape)).is_misshapen:
             return second
         return first
+
+    def _look(self, rgb: np.ndarray, size: Size | None, shape: Shape | None) -> Prediction:
+        fit, (maps, disease) = self._infer(rgb, size, "segment", shape)
+        return Prediction(self.spec, fit, maps[0], disease[0])
 
     def classify(self, rgb: np.ndarray) -> dict[str, float]:
         """A classifier's probability for each class, in the order of its classes."""

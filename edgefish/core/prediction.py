@@ -10,6 +10,7 @@ import numpy as np
 from edgefish.core.backend import BODY, BORDER, LESION
 from edgefish.core.errors import EdgefishError
 from edgefish.core.geometry import Fit, Size, resize, resize_labels
+from edgefish.core.metrics import is_flagged
 from edgefish.core.spec import ModelSpec, Shape
 
 CLOSE_UP = 0.1  # of the picture, for one fish. In tank frames the largest covers up to 0.05
@@ -124,10 +125,12 @@ class Prediction:
         rows, columns = self._lesion_cells.shape
         near = np.s_[max(0, top - 1) : min(rows, top + height + 1), max(0, left - 1) : min(columns, left + width + 1)]
         probabilities = np.zeros((len(self._disease_logits), rows, columns), np.float32)
-        grid = Size.of(self._padded_maps[0])
-        logits = np.stack([self.fit.unpad(resize(plane, grid))[near] for plane in self._disease_logits])
-        probabilities[:, near[0], near[1]] = softmax(logits)
+        probabilities[:, near[0], near[1]] = softmax(np.stack([plane[near] for plane in self.disease_planes()]))
         return probabilities
+
+    def disease_planes(self) -> list[np.ndarray]:
+        """Each disease's logits on the grid of `maps`."""
+        return [self.fit.unpad(resize(plane, Size.of(self._padded_maps[0]))) for plane in self._disease_logits]
 
     @cached_property
     def lesions(self) -> list[Lesion]:
@@ -189,6 +192,13 @@ class Prediction:
             disease=max(by_disease, key=by_disease.__getitem__, default=None),
             confidence=sum(lesion.confidence * lesion.area for lesion in lesions) / area if area else None,
         )
+
+    @property
+    def flagged(self) -> bool:
+        """Whether its lesions are enough to report."""
+        figures, area = self.measurement, self.fit.source.area
+        fish_share = 1 if figures.body_area is None else figures.body_area / area
+        return is_flagged(figures.share_of_picture, fish_share, self.spec.flag_share)
 
     @cached_property
     def _measured_lesions(self) -> tuple[np.ndarray, np.ndarray]:

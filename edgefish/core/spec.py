@@ -21,7 +21,7 @@ class ModelSpec(BaseModel):
     photo_size: Size
     frame_size: Size
     lesion_threshold: float = Field(0.5, gt=0, lt=1)
-    flag_share: float = 0.001  # a picture is flagged when lesions cover more of it than this
+    flag_share: float = 0.001  # see core.metrics.is_flagged
     disease_per_lesion: bool = True  # False keeps the paper's argmax at each pixel
     naming_confidence: float = Field(0, ge=0, le=1)  # a lesion whose disease is less likely than this is UNCERTAIN
     knows_grey: bool = False  # it learnt lesions from pictures without colour too
@@ -50,20 +50,20 @@ class ModelSpec(BaseModel):
 
     def shape_for(self, picture: Size) -> Shape:
         """A still picture takes the frame shape if that both pads it less and keeps more of its detail."""
-        return "frame" if self._suits_frame(picture, slack=0) else "photo"
+        photo, frame = Fit(picture, self.photo_size), Fit(picture, self.frame_size)
+        pads_less = frame.content.area / frame.canvas.area > photo.content.area / photo.canvas.area
+        return "frame" if pads_less and self._frame_keeps_more(picture) else "photo"
 
     def may_be_frame(self, picture: Size) -> bool:
-        """Also where both shapes pad it alike, as a square and 16:9 do 4:3. The size of its fish then decides."""
-        return self._suits_frame(picture, slack=0.02 * bool(self.classes.body))
+        """With a body class, the size of its fish has the last word."""
+        return self._frame_keeps_more(picture) if self.classes.body else self.shape_for(picture) == "frame"
 
     def detail(self, picture: Size) -> Size:
-        """The most of a still picture that a prediction may use."""
+        """The most of a still picture that a look at all of it may use."""
         return self.fit(picture, "frame" if self.may_be_frame(picture) else "photo").content
 
-    def _suits_frame(self, picture: Size, slack: float) -> bool:
-        photo, frame = Fit(picture, self.photo_size), Fit(picture, self.frame_size)
-        pads_less = frame.content.area / frame.canvas.area + slack > photo.content.area / photo.canvas.area
-        return pads_less and min(frame.scale, 1) > photo.scale
+    def _frame_keeps_more(self, picture: Size) -> bool:
+        return min(Fit(picture, self.frame_size).scale, 1) > Fit(picture, self.photo_size).scale
 
     def fit(self, picture: Size, shape: Shape | None = None) -> Fit:
         return Fit(picture, self.size(shape or self.shape_for(picture)))

@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from edgefish.core.close_up import close_up_scale
 from edgefish.core.errors import InputError
 from edgefish.core.files import write_atomically
 from edgefish.core.geometry import Size, resize, resize_labels
@@ -19,6 +20,7 @@ AnySample = Sample | ClassSample
 
 # Room to zoom in without inventing detail. Frames get more, because single fish are cropped from them.
 ZOOM = {"photo": 1.5, "frame": 2.0}
+MOST_ZOOM = 4.0  # for a photo of small fish
 # OpenCV's encoders take RGB as if it were BGR, and its decoders give the same order back.
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 97, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 
@@ -55,11 +57,12 @@ def keep(
         sample = samples[index]
         scale = spec.fit(sample.size).scale * ZOOM[spec.shape_for(sample.size)]
         size = sample.size.reduced(max(scale, spec.detail(sample.size).width / sample.size.width))
+        if isinstance(sample, Sample):
+            size, (mask, instances) = _with_room_for_close_ups(sample, size, spec)
         path = folder / f"{index}.{'png' if lossless else 'jpg'}"
         _encode(path, sample.read_photo(size), [] if lossless else _JPEG)
         if isinstance(sample, ClassSample):
             return Kept(path, size, False, sample.label)
-        mask, instances = sample.read_labels(size)
         fish = np.where(instances > 0, (instances - 1) % 255 + 1, 0).astype(np.uint8)
         _encode(path.with_suffix(".labels.png"), np.vstack([mask, fish]), [])
         return Kept(path, size, sample.body_known, None)
@@ -71,6 +74,16 @@ def keep(
     rows = [[picture.path.name, picture.size, picture.body_known, picture.label] for picture in kept]
     write_atomically(folder / "index.json", json.dumps(rows))
     return kept
+
+
+def _with_room_for_close_ups(sample: Sample, size: Size, spec: ModelSpec) -> tuple[Size, Labels]:
+    """A photo whose fish are small is kept larger than `size`."""
+    labels = sample.read_labels(size)
+    if spec.shape_for(sample.size) == "photo" and (scale := close_up_scale(labels.instances, sample.size, spec)):
+        larger = sample.size.reduced(min(scale, MOST_ZOOM * spec.fit(sample.size).scale))
+        if larger.area > size.area:
+            return larger, sample.read_labels(larger)
+    return size, labels
 
 
 def kept_in(folder: Path) -> list[Kept]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -107,12 +108,12 @@ class _Segmenter:
     def predict(self, name: str, photo: Path) -> Row:
         size, spec = photo_size(photo), self._model.spec
         rgb = read_photo(photo, spec.detail(size))
-        prediction = self._model.predict(rgb, size)
+        prediction = self._model.predict(rgb, size, partial(read_photo, photo))
         self._write_pictures(name, photo, prediction)
         self._write_labels(name, photo, prediction)
         figures, picture = asdict(prediction.measurement), _clarity(rgb, size, spec)
         picture = NO_FISH if picture == "ok" and figures["body_area"] == 0 else picture
-        flagged = figures["share_of_picture"] > spec.flag_share
+        flagged = prediction.flagged
         figures = {"flagged": flagged if flagged or picture == "ok" else None, **figures}
         if not spec.classes.diseases:  # a model that only finds fish has not seen that they are healthy
             figures = dict.fromkeys(figures) | {"body_area": figures["body_area"]}

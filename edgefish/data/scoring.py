@@ -59,7 +59,7 @@ def pixel_counts(
     counts = []
     for sample, rgb in _photos(model, samples, progress):
         size = sample.size.reduced(SCORING_SIDE / max(sample.size))
-        mask = model.predict(rgb, sample.size).mask_at(size)
+        mask = model.predict(rgb, sample.size, sample.read_photo).mask_at(size)
         counts.append(count_pixels(mask, sample.read_labels(size).mask, model.spec.classes, sample.body_known, bands))
     return counts
 

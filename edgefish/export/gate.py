@@ -18,9 +18,17 @@ from edgefish.core.agreement import (
 from edgefish.core.backend import Backend
 from edgefish.core.classes import IGNORE
 from edgefish.core.geometry import Fit, Size
-from edgefish.core.metrics import Counts, band_scores, class_scores, pooled_overlap, resampled_sums, summarise
+from edgefish.core.metrics import (
+    Counts,
+    band_scores,
+    class_scores,
+    flagged_pictures,
+    pooled_overlap,
+    resampled_sums,
+    summarise,
+)
 from edgefish.core.model import Model
-from edgefish.core.prediction import NonFiniteScores
+from edgefish.core.prediction import NonFiniteScores, Prediction
 from edgefish.core.spec import ModelSpec
 from edgefish.data.scoring import pixel_counts, score
 from edgefish.export.pictures import Picture, network_input
@@ -38,6 +46,13 @@ class Verdict:
     agreement: float
     failures: list[str]
     near_miss: bool = False  # the main score alone fails, by no more than chance explains
+
+
+class _OneLook(Model):
+    """A graph is judged on the pictures that it is given, with no closer look that rounding could shift."""
+
+    def predict(self, rgb: np.ndarray, size: Size | None = None, read: object = None) -> Prediction:
+        return self.look_at_whole(rgb, size)
 
 
 class Gate:
@@ -94,7 +109,7 @@ class Gate:
         return Verdict(accuracy, agreed, failures + missed, not failures and allowed < before - after <= 2 * allowed)
 
     def _score(self, backend: Backend) -> tuple[dict[str, Any], list[Counts]]:
-        model = Model(self.spec, lambda shape, threads: backend)
+        model = _OneLook(self.spec, lambda shape, threads: backend)
         if self.spec.task == "classify":
             return score(model, self.validation), []
         counts = pixel_counts(model, self.validation)
@@ -115,7 +130,8 @@ class Gate:
         }
         drops["the IoU of all lesions falls"] = np.subtract(*band_scores(pooled_overlap(resampled, first)))
         healthy = ~both[0, :, first:].any((1, 2))
-        alarms = healthy * (both[..., first:].sum((2, 3)) > self.spec.flag_share * both.sum((2, 3))).astype(int)
+        flagged = [flagged_pictures(side, self.spec.classes, self.spec.flag_share) for side in (self._counts, counts)]
+        alarms = healthy * np.array(flagged, int)
         drops["false alarms rise"] = sums(alarms[1] - alarms[0]) / np.maximum(sums(healthy), 1)
         return [
             f"{what} by {100 * drop[0]:.1f} points"

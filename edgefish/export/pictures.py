@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from edgefish.core.close_up import close_up_scale
 from edgefish.core.geometry import CROP_MARGIN, Fit, Size, resize, resize_labels
 from edgefish.core.spec import ModelSpec, Shape
 from edgefish.data.cache import Kept
@@ -39,7 +40,9 @@ def pictures_for(shape: Shape, kept: list[Kept], spec: ModelSpec) -> list[Pictur
     photos = [picture for picture in kept if spec.shape_for(picture.size) == "photo"]
     if shape == "frame":
         return [*frames, *photos]
-    return [*photos, *(crop for frame in frames for crop in list(_fish_crops(frame)) or [frame])]
+    distant = [photo for photo in photos if close_up_scale(photo.read_labels(photo.size).instances, photo.size, spec)]
+    crops = [crop for photo in distant for crop in _fish_crops(photo)]
+    return [*photos, *crops, *(crop for frame in frames for crop in list(_fish_crops(frame)) or [frame])]
 
 
 def network_input(picture: Picture, size: Size) -> np.ndarray:

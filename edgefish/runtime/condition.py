@@ -31,19 +31,19 @@ class Condition:
         self._previous: np.ndarray | None = None
         self._reference: np.ndarray | None = None
         self._recent: deque[int] = deque(maxlen=REPEATS)
-        self._moved_at = self._checked_at = -math.inf
+        self._moved_at = self._checked_at = self._changed_at = -math.inf
 
     def check(self, rgb: np.ndarray, cells: np.ndarray, position: float) -> tuple[CameraState, bool]:
         """The state, and whether the model must look again. `cells` is the thumbnail of `rgb`."""
         if self._is_new(cells):
             self._moved_at = position
-        due = self._state != "ok" or position - self._checked_at >= RECHECK
-        if due:
+        unclear = self._state != "ok"
+        if unclear or position - self._checked_at >= RECHECK:
             self._state, self._checked_at = self._judge(rgb, position), position
-        # Against the last picture that the model saw, not the last frame, so that a slow fish adds up to a change.
-        changed = due or self._reference is None or cv2.norm(cells, self._reference, cv2.NORM_INF) > CHANGE
-        if changed:
-            self._reference = cells
+        # Against the last changed picture, not the last frame, so that a slow fish adds up to a change.
+        due = unclear or position - self._changed_at >= RECHECK
+        if changed := due or self._reference is None or cv2.norm(cells, self._reference, cv2.NORM_INF) > CHANGE:
+            self._reference, self._changed_at = cells, position
         return self._state, changed
 
     def _is_new(self, cells: np.ndarray) -> bool:

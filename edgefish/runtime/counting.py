@@ -33,6 +33,8 @@ class TrackedFish:
         self._epoch = 0.0  # the time of position 0, by the clock as it now stands
 
     def see(self, job: Job) -> None:
+        if not job.changed:  # a slow camera's frames are often repeated, and its fish would seem to stop and leap
+            return
         shot, grid = job.shot, Size.of(job.cells)
         if grid != self.tracker.grid:
             self.finish()
@@ -91,7 +93,7 @@ class WholePictures:
             self.finish()
         if not self._flags:
             self._since = job.shot.position
-        self._flags.append(job.prediction.measurement.share_of_picture > job.prediction.spec.flag_share)
+        self._flags.append(job.prediction.flagged)
         self._latest[self._flags[-1]] = job
 
     def finish(self) -> None:

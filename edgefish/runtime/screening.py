@@ -48,7 +48,7 @@ def prepare(
         cells = thumbnail(rgb, fit)
         state, changed = condition.check(rgb, cells, shot.position)
         clock = timings.lap("scale", clock)
-        job = Job(shot, index, fit, fit.place(rgb), cells, state, changed or settings.every_frame, dropped)
+        job = Job(shot, index, fit, fit.place(rgb), cells, state, changed, dropped)
         timings.lap("copy", clock)
         yield job
         clock, dropped = time.perf_counter(), 0

@@ -41,6 +41,7 @@ class Track:
     clear_sightings: int = 0
     frames: int = 0  # since it was first seen
     misses: int = 0  # between sightings
+    step: float = 0.0  # from a sighting to the next frame
     score: float = 0.0  # the mean of its detections'
     largest_area: int = 0
     recent_area: float = 0.0  # the largest of the last few seconds
@@ -72,6 +73,7 @@ class Track:
         )
 
     def coast(self, seconds: float) -> None:
+        self.step = seconds if self.detection else self.step
         self.frames, self.detection, self.crowded = self.frames + 1, None, False
         (left, top, right, bottom), x, y = self.box, self.velocity[0] * seconds, self.velocity[1] * seconds
         self.box = (left + x, top + y, right + x, bottom + y)
@@ -131,7 +133,6 @@ class Tracker:
         self._usual_area = grid.area / 50
         self._still_places: deque[tuple[Edges, float]] = deque(maxlen=50)  # and when something last lay there
         self._leaving: list[Edges] = []
-        self._step = 0.0
         self._passages = self._glimpses = 0
 
     @property
@@ -141,9 +142,9 @@ class Tracker:
 
     def update(self, detections: list[Detection], now: float) -> list[Track]:
         """Move on to a frame. Returns the passages that have ended."""
-        self._step, self._now = now - self._now, now
+        step, self._now = now - self._now, now
         for track in self.tracks:
-            track.coast(self._step)
+            track.coast(step)
         for first, second in itertools.combinations([track for track in self.tracks if track.sightings > 2], 2):
             if (shared := _overlap(first.box, second.box)) and shared > 0.1 * min(_area(first.box), _area(second.box)):
                 first.crowded = second.crowded = True
@@ -199,7 +200,7 @@ class Tracker:
         return track.lasted >= 1 and track.misses <= 0.1 * track.sightings and not known
 
     def _is_glimpse(self, track: Track) -> bool:
-        if track.sightings >= 3 or self._step < SPARSE or track.score < self._settings.thresholds.fish_logit:
+        if track.sightings >= 3 or track.step < SPARSE or track.score < self._settings.thresholds.fish_logit:
             return False
         return track.was_inside and track.clear_sightings > 0 and not self._is_small(track)
 

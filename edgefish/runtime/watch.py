@@ -131,7 +131,7 @@ class Watch:
 
     def _picture(self, job: Job) -> None:
         clock, shot = time.perf_counter(), job.shot
-        if job.changed:
+        if job.changed or job.prediction:
             self._screened = job.state, job.prediction, job.fish
         elif job.state == "ok":
             job.state, job.prediction, job.fish = self._screened

@@ -101,8 +101,8 @@ class Workers:
             del taken  # or an idle worker keeps a full-size frame
 
     def _screen_batch(self, batch: Batch, by_canvas: dict[Size, Backend]) -> None:
-        jobs = [job for job in batch if isinstance(job, Job) and job.changed and job.state == "ok"]
-        self._screen_jobs(jobs, by_canvas)
+        clear = (job for job in batch if isinstance(job, Job) and job.state == "ok")
+        self._screen_jobs([job for job in clear if job.changed or self._settings.every_frame], by_canvas)
         for index, item in enumerate(batch):
             if isinstance(item, Job) and (again := second_look(item, self._spec)):
                 self._screen_jobs([again], by_canvas)

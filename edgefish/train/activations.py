@@ -24,7 +24,7 @@ def explanation(network: Network, spec: ModelSpec, rgb: np.ndarray) -> list[tupl
     hooks = [network.decoder[-1].register_forward_hook(keeper("features"))]
     hooks.append(network.uncertainty.register_forward_hook(keeper("uncertainty")))
     try:
-        prediction = torch_model(network, spec).predict(rgb)
+        prediction = torch_model(network, spec).look_at_whole(rgb)
     finally:
         for hook in hooks:
             hook.remove()

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from edgefish.core.classes import IGNORE, ClassScheme
+from edgefish.core.close_up import close_up_scale
 from edgefish.core.geometry import PAD_VALUE, Fit, Size, resize, resize_labels
 from edgefish.core.spec import ModelSpec
 
@@ -45,7 +46,8 @@ def random_view(picture: Picture, window: Size, spec: ModelSpec, random: Random)
     slack = np.maximum(size - np.array(window) / scale, 0) / 2 + 0.12 * size
     centre = size / 2 + random.uniform(-1, 1, 2) * slack
     fish = picture.labels[::4, ::4, FISH]
-    if spec.shape_for(source) == "frame" and fish.any() and random.random() < 0.5:
+    has_small_fish = spec.shape_for(source) == "frame" or close_up_scale(fish, source, spec)
+    if has_small_fish and fish.any() and random.random() < 0.5:
         chosen = fish == random.choice(np.unique(fish[fish > 0]))
         left, top, width, height = (4 * value for value in cv2.boundingRect(chosen.view(np.uint8)))
         fit = spec.fit(Size(width, height), "photo")

@@ -85,7 +85,7 @@ class Teacher:
         return samples
 
     def _outlined(self, model: Model, read: Any, source: Size, size: Size) -> Labels:
-        mask = model.predict(read(self.spec.detail(source)), source).mask_at(size)
+        mask = model.predict(read(self.spec.detail(source)), source, read).mask_at(size)
         return Labels.of(self._class_ids(self.student.classes, self.spec.classes)[mask])
 
     def _class_ids(self, ours: ClassScheme, theirs: ClassScheme) -> np.ndarray:

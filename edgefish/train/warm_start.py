@@ -114,6 +114,7 @@ def with_found_bodies(samples: list[Sample], parent: Trained) -> list[Sample]:
 
 
 def _found(sample: Sample, model: Model, size: Size) -> Labels:
-    found = model.predict(sample.read_photo(model.spec.detail(sample.size)), sample.size).mask_at(size) > 0
+    rgb = sample.read_photo(model.spec.detail(sample.size))
+    found = model.predict(rgb, sample.size, sample.read_photo).mask_at(size) > 0
     mask = sample.read_labels(size).mask
     return Labels.of(np.where(found & (mask == BACKGROUND), 1, mask).astype(np.uint8))

@@ -2,6 +2,8 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 import edgefish
 from edgefish.core.classes import UNCERTAIN
 from edgefish.core.geometry import Size, resize
@@ -69,7 +71,7 @@ def test_a_wide_close_up_takes_the_photo_shape_and_a_tank_frame_does_not(shared)
     model, canvases = edgefish.load("starter"), {}
     for folder in ("fish-lesions/val", "tank-frames"):
         photos = (resize(read_photo(path), Size(640, 360)) for path in find_photos(shared / folder))
-        canvases[folder] = [model.predict(rgb).fit.canvas for rgb in photos]
+        canvases[folder] = [model.look_at_whole(rgb).fit.canvas for rgb in photos]
     assert set(canvases["tank-frames"]) == {model.spec.frame_size}
     assert canvases["fish-lesions/val"].count(model.spec.photo_size) >= 30
 
@@ -77,8 +79,15 @@ def test_a_wide_close_up_takes_the_photo_shape_and_a_tank_frame_does_not(shared)
 def test_no_close_up_ends_on_the_frame_shape(shared):
     model = edgefish.load("starter")
     for path in find_photos(shared / "fish-lesions/val") + find_photos(shared / "fish-lesions/train"):
-        prediction = model.predict(resize(read_photo(path), Size(640, 480)))
+        prediction = model.look_at_whole(resize(read_photo(path), Size(640, 480)))
         assert prediction.fit.canvas == model.spec.photo_size or not prediction.is_close_up
+
+
+def test_wide_margins_do_not_hide_lesions(shared):
+    model, photos = edgefish.load("starter"), list(map(read_photo, find_photos(shared / "fish-lesions/val")))
+    framed = (np.pad(rgb, [(224, 224), (224, 224), (0, 0)], constant_values=200) for rgb in photos)
+    same = [model.predict(rgb).flagged == model.predict(wide).flagged for rgb, wide in zip(photos, framed, strict=True)]
+    assert sum(same) >= 29
 
 
 def test_it_can_be_scored_on_a_farms_own_names(few_photos, tmp_path):

@@ -111,3 +111,15 @@ def test_compare_and_eval_both_leave_unnamed_lesions_out_of_their_means():
     assert scores["miou"] == pytest.approx(np.mean([scores["per_class"][name]["iou"] for name in classes.names[:3]]))
     for name, values in resampled_segmentation(counts, classes).items():
         assert values[0] == pytest.approx(scores[name])
+
+
+@pytest.mark.parametrize("body_known", [True, False])
+@pytest.mark.parametrize(
+    ("fish", "lesion", "flagged"), [(300, 0.9, 0), (300, 1.1, 1), (50, 0.2, 0), (50, 0.3, 1), (0, 0.09, 0)]
+)
+def test_a_small_fishs_lesion_is_not_diluted_by_the_water(fish, lesion, flagged, body_known):
+    """The areas are in thousandths of the picture."""
+    truth, said = np.zeros((2, 100, 1000), np.uint8)
+    said.flat[: 100 * fish] = 1
+    said.flat[: round(100 * lesion)] = 2
+    assert summarise([count_pixels(said, truth, CLASSES, body_known)], CLASSES, 0.001)["false_alarm_rate"] == flagged

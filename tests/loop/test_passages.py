@@ -38,6 +38,12 @@ def test_fish_that_pass_between_frames_are_warned_of(clip, fps, frames, warnings
     assert len(records.passages()) == (8 if frames > 4 else 0)
 
 
+@pytest.mark.parametrize("every_frame", [False, True])
+def test_a_slow_camera_whose_frames_are_repeated_counts_each_fish_once(clip, every_frame):
+    pictures = [rgb for rgb in crossing(9, spot=ULCER) + crossing(9) for _ in range(10)]
+    assert verdicts(watch(clip(pictures, fps=30), every_frame=every_frame)) == ["lesion", "healthy"]
+
+
 def test_each_fish_is_one_passage_with_its_figures(clip):
     records = watch(clip(crossing() + crossing(spot=ULCER)))
     healthy, diseased = records.passages()
@@ -232,7 +238,7 @@ def test_fish_that_only_the_closer_look_tells_apart_are_not_judged_as_one(clip):
 @pytest.mark.parametrize(("length", "canvas"), [(0.2, (256, 144)), (0.9, (128, 128))])
 def test_the_size_of_its_fish_chooses_a_photos_shape_in_run_as_in_predict(tmp_path, size, length, canvas):
     Image.fromarray(rgb := paint(Painted(0.5, length=length, spot=ULCER), size=size)).save(tmp_path / "a.png")
-    prediction, records = stand_in().predict(rgb), watch(tmp_path / "a.png")
+    prediction, records = stand_in().look_at_whole(rgb), watch(tmp_path / "a.png")
     assert prediction.fit.canvas == canvas and records.frames()[0].measurement == prediction.measurement
     assert verdicts(records) == ["lesion"]
 

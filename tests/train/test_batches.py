@@ -25,6 +25,13 @@ def test_labels_move_with_their_pixels(tmp_path, size, augment):
     assert np.mean(2 - rgb.argmax(-1)[pure] == mask[pure]) > 0.997
 
 
+def test_a_small_fish_is_kept_in_detail_and_also_learnt_from_close(tmp_path):
+    pictures = painted(tmp_path, Size(300, 300), ["warp"], margin=150)
+    assert pictures.pictures[0].size.width > 1.5 * 256
+    shares = np.array([(pictures[0, place, 0].mask > 0).mean() for place in range(60)])
+    assert 0.3 < np.mean(shares > 0.25) < 0.7 and np.mean(shares < 0.12) > 0.15
+
+
 @pytest.mark.parametrize("name", AUGMENTATIONS)
 def test_each_augmentation_is_seeded_and_does_something(tmp_path, name):
     plain, pictures = painted(tmp_path, Size(128, 128), ["warp"]), painted(tmp_path, Size(128, 128), ["warp", name])
