@@ -1,6 +1,7 @@
 """A closer look at fish that fill little of a photo, as on a board or among wide margins."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -28,16 +29,23 @@ class Part:
 
     def joined(self, first: Prediction, closer: Prediction) -> Prediction:
         """The closer look's scores inside the part, and the first look's around it."""
-        stride = self.size.width // closer.maps.shape[2]
-        planes = np.stack([resize(plane, self.whole.scaled(1 / stride)) for plane in _planes(first)])
+        planes = np.stack([resize(plane, self.whole.scaled(1 / CELL)) for plane in _planes(first)])
         for plane, inside in zip(planes, _planes(closer), strict=True):
-            plane[self._window(stride)] = resize(inside, self.size.scaled(1 / stride))
-        fit = Fit(first.fit.source, self.whole, may_turn=False)
+            plane[self._window(CELL)] = resize(inside, self.size.scaled(1 / CELL))
+        fit = _Unpadded(first.fit.source, self.whole, may_turn=False)
         return Prediction(first.spec, fit, *np.split(planes, [len(first.maps)]))
 
     def _window(self, stride: int) -> tuple[slice, slice]:
         left, top, (width, height) = self.left // stride, self.top // stride, self.size.scaled(1 / stride)
         return np.s_[top : top + height, left : left + width]
+
+
+class _Unpadded(Fit):
+    """The picture fills a canvas whose proportions were rounded."""
+
+    @cached_property
+    def content(self) -> Size:
+        return self.canvas
 
 
 def part_with_fish(prediction: Prediction) -> Part | None:
@@ -63,7 +71,7 @@ def part_with_fish(prediction: Prediction) -> Part | None:
 def close_up_scale(instances: np.ndarray, source: Size, spec: ModelSpec) -> float | None:
     """The scale of a closer look at the largest labelled fish, if it is small enough for one."""
     whole = spec.fit(source)
-    if whole.scale * WORTH_ZOOMING >= 1 or not instances.any():
+    if not (spec.classes.body and whole.scale * WORTH_ZOOMING < 1 and instances.any()):
         return None
     fit = _crop_around(instances == np.bincount(instances[instances > 0]).argmax(), source, spec)[1]
     return min(fit.scale, 1) if _is_closer(fit, whole) else None

@@ -40,9 +40,12 @@ def pictures_for(shape: Shape, kept: list[Kept], spec: ModelSpec) -> list[Pictur
     photos = [picture for picture in kept if spec.shape_for(picture.size) == "photo"]
     if shape == "frame":
         return [*frames, *photos]
-    distant = [photo for photo in photos if close_up_scale(photo.read_labels(photo.size).instances, photo.size, spec)]
-    crops = [crop for photo in distant for crop in _fish_crops(photo)]
-    return [*photos, *crops, *(crop for frame in frames for crop in list(_fish_crops(frame)) or [frame])]
+
+    def is_distant(photo: Kept) -> bool:
+        return bool(close_up_scale(photo.read_labels(photo.size).instances, photo.size, spec))
+
+    near = [each for photo in photos for each in (_fish_crops(photo) if is_distant(photo) else [photo])]
+    return [*near, *(crop for frame in frames for crop in list(_fish_crops(frame)) or [frame])]
 
 
 def network_input(picture: Picture, size: Size) -> np.ndarray:

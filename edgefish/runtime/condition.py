@@ -28,6 +28,7 @@ class Condition:
     def __init__(self, thresholds: Thresholds, knows_grey: bool) -> None:
         self._thresholds, self._knows_grey = thresholds, knows_grey
         self._state: CameraState = "ok"
+        self._shifted_at, self._shift_interval = -math.inf, 0.0
         self._previous: np.ndarray | None = None
         self._reference: np.ndarray | None = None
         self._recent: deque[int] = deque(maxlen=REPEATS)
@@ -41,10 +42,15 @@ class Condition:
         if unclear or position - self._checked_at >= RECHECK:
             self._state, self._checked_at = self._judge(rgb, position), position
         # Against the last changed picture, not the last frame, so that a slow fish adds up to a change.
-        due = unclear or position - self._changed_at >= RECHECK
-        if changed := due or self._reference is None or cv2.norm(cells, self._reference, cv2.NORM_INF) > CHANGE:
+        if shifted := self._reference is None or cv2.norm(cells, self._reference, cv2.NORM_INF) > CHANGE:
+            self._shifted_at, self._shift_interval = position, min(RECHECK, position - self._shifted_at)
+        if changed := shifted or unclear or position - self._changed_at >= RECHECK:
             self._reference, self._changed_at = cells, position
         return self._state, changed
+
+    def is_between_steps(self, position: float) -> bool:
+        """Whether, at the recent pace, the next change is not yet overdue, as when a slow camera's frames repeat."""
+        return position - self._shifted_at < 1.2 * self._shift_interval
 
     def _is_new(self, cells: np.ndarray) -> bool:
         """A frozen picture flickers slightly at each key frame, but unlike a sensor's noise it repeats itself."""

@@ -33,7 +33,7 @@ class TrackedFish:
         self._epoch = 0.0  # the time of position 0, by the clock as it now stands
 
     def see(self, job: Job) -> None:
-        if not job.changed:  # a slow camera's frames are often repeated, and its fish would seem to stop and leap
+        if job.between_steps and not job.changed:  # in repeated frames, fish would seem to stop and then leap
             return
         shot, grid = job.shot, Size.of(job.cells)
         if grid != self.tracker.grid:

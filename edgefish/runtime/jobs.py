@@ -26,6 +26,7 @@ class Job:
     cells: np.ndarray  # its thumbnail, without padding
     state: CameraState
     changed: bool  # if not, the last result still holds
+    between_steps: bool  # see Condition
     dropped: int
     prediction: Prediction | None = None
     fish: list[Detection] = field(default_factory=list)

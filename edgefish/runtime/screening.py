@@ -48,7 +48,9 @@ def prepare(
         cells = thumbnail(rgb, fit)
         state, changed = condition.check(rgb, cells, shot.position)
         clock = timings.lap("scale", clock)
-        job = Job(shot, index, fit, fit.place(rgb), cells, state, changed, dropped)
+        job = Job(
+            shot, index, fit, fit.place(rgb), cells, state, changed, condition.is_between_steps(shot.position), dropped
+        )
         timings.lap("copy", clock)
         yield job
         clock, dropped = time.perf_counter(), 0

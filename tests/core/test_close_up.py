@@ -24,6 +24,12 @@ def test_a_small_fish_anywhere_is_outlined_as_finely_as_a_large_one(seed):
     assert found.flagged and found.measurement.share_of_picture < 0.0015
 
 
+@pytest.mark.parametrize("length", [0.08, 0.09, 0.1, 0.11])
+def test_a_fish_at_the_far_end_of_a_long_photo_stays_in_its_place(length):
+    rgb = paint(Painted(0.9, length=length, spot=ULCER), size=Size(3000, 1000))
+    assert stand_in().predict(rgb).lesions[0].box[::2] == pytest.approx(2700 + np.array([-250, 250]) * length, abs=4)
+
+
 def test_more_of_a_photo_is_read_only_for_a_closer_look():
     def sizes_read(length):
         rgb, asked = paint(Painted(0.5, length=length, spot=ULCER), size=Size(1200, 1200)), []

@@ -44,6 +44,15 @@ def test_a_slow_camera_whose_frames_are_repeated_counts_each_fish_once(clip, eve
     assert verdicts(watch(clip(pictures, fps=30), every_frame=every_frame)) == ["lesion", "healthy"]
 
 
+def test_a_quick_fish_that_stops_for_a_moment_is_one_passage(clip):
+    pictures = crossing(40)
+    assert len(watch(clip(pictures[:20] + [pictures[20]] * 14 + pictures[21:], fps=30)).passages()) == 1
+
+
+def test_a_still_fish_is_recorded_although_single_frames_miss_it(clip):
+    assert verdicts(watch(clip(([paint(Painted(0.5, spot=ULCER))] * 59 + [paint()]) * 3, fps=30))) == ["lesion"]
+
+
 def test_each_fish_is_one_passage_with_its_figures(clip):
     records = watch(clip(crossing() + crossing(spot=ULCER)))
     healthy, diseased = records.passages()
