@@ -57,12 +57,12 @@ def keep(
         sample = samples[index]
         scale = spec.fit(sample.size).scale * ZOOM[spec.shape_for(sample.size)]
         size = sample.size.reduced(max(scale, spec.detail(sample.size).width / sample.size.width))
-        if isinstance(sample, Sample):
-            size, (mask, instances) = _with_room_for_close_ups(sample, size, spec)
-        path = folder / f"{index}.{'png' if lossless else 'jpg'}"
-        _encode(path, sample.read_photo(size), [] if lossless else _JPEG)
+        path, options = (folder / f"{index}.png", []) if lossless else (folder / f"{index}.jpg", _JPEG)
         if isinstance(sample, ClassSample):
+            _encode(path, sample.read_photo(size), options)
             return Kept(path, size, False, sample.label)
+        size, (mask, instances) = _with_room_for_close_ups(sample, size, spec)
+        _encode(path, sample.read_photo(size), options)
         fish = np.where(instances > 0, (instances - 1) % 255 + 1, 0).astype(np.uint8)
         _encode(path.with_suffix(".labels.png"), np.vstack([mask, fish]), [])
         return Kept(path, size, sample.body_known, None)

@@ -32,12 +32,12 @@ class Condition:
         self._previous: np.ndarray | None = None
         self._reference: np.ndarray | None = None
         self._recent: deque[int] = deque(maxlen=REPEATS)
-        self._moved_at = self._checked_at = self._changed_at = -math.inf
+        self._new_at = self._checked_at = self._changed_at = -math.inf
 
     def check(self, rgb: np.ndarray, cells: np.ndarray, position: float) -> tuple[CameraState, bool]:
         """The state, and whether the model must look again. `cells` is the thumbnail of `rgb`."""
         if self._is_new(cells):
-            self._moved_at = position
+            self._new_at = position
         unclear = self._state != "ok"
         if unclear or position - self._checked_at >= RECHECK:
             self._state, self._checked_at = self._judge(rgb, position), position
@@ -64,4 +64,4 @@ class Condition:
 
     def _judge(self, rgb: np.ndarray, position: float) -> CameraState:
         state = clarity(rgb, self._knows_grey, self._thresholds.dark_below, min(FOULED, self._thresholds.min_sharpness))
-        return "frozen" if state != "dark" and position - self._moved_at >= self._thresholds.frozen_after else state
+        return "frozen" if state != "dark" and position - self._new_at >= self._thresholds.frozen_after else state
