@@ -51,7 +51,7 @@ class _Unpadded(Fit):
 def part_with_fish(prediction: Prediction) -> Part | None:
     """The part that holds all the fish, if a look at it alone would see them in much more detail."""
     spec, source = prediction.spec, prediction.fit.source
-    if not spec.classes.body:
+    if not _may_look_closer(prediction.fit, spec):
         return None
     body = (prediction.maps[BODY] > 0).view(np.uint8)
     _, pieces, statistics, _ = cv2.connectedComponentsWithStats(body)
@@ -71,10 +71,15 @@ def part_with_fish(prediction: Prediction) -> Part | None:
 def close_up_scale(instances: np.ndarray, source: Size, spec: ModelSpec) -> float | None:
     """The scale of a closer look at the largest labelled fish, if it is small enough for one."""
     whole = spec.fit(source)
-    if not (spec.classes.body and whole.scale * WORTH_ZOOMING < 1 and instances.any()):
+    if not (_may_look_closer(whole, spec) and instances.any()):
         return None
     fit = _crop_around(instances == np.bincount(instances[instances > 0]).argmax(), source, spec)[1]
     return min(fit.scale, 1) if _is_closer(fit, whole) else None
+
+
+def _may_look_closer(whole: Fit, spec: ModelSpec) -> bool:
+    """Whether the model finds fish, and the photo has enough detail that `whole` leaves out."""
+    return bool(spec.classes.body) and whole.scale * WORTH_ZOOMING < 1
 
 
 def _crop_around(fish: np.ndarray, source: Size, spec: ModelSpec) -> tuple[np.ndarray, Fit]:

@@ -40,12 +40,8 @@ def pictures_for(shape: Shape, kept: list[Kept], spec: ModelSpec) -> list[Pictur
     photos = [picture for picture in kept if spec.shape_for(picture.size) == "photo"]
     if shape == "frame":
         return [*frames, *photos]
-
-    def is_distant(photo: Kept) -> bool:
-        return bool(close_up_scale(photo.read_labels(photo.size).instances, photo.size, spec))
-
-    near = [each for photo in photos for each in (_fish_crops(photo) if is_distant(photo) else [photo])]
-    return [*near, *(crop for frame in frames for crop in list(_fish_crops(frame)) or [frame])]
+    near = [each for photo in photos for each in _close_ups(photo, spec)]
+    return [*near, *(crop for frame in frames for crop in list(_fish_crops(frame, _fish_of(frame))) or [frame])]
 
 
 def network_input(picture: Picture, size: Size) -> np.ndarray:
@@ -53,8 +49,17 @@ def network_input(picture: Picture, size: Size) -> np.ndarray:
     return fit.place(picture.read_photo(fit.content))
 
 
-def _fish_crops(frame: Kept) -> Iterator[Picture]:
-    fish = frame.read_labels(frame.size).instances
+def _close_ups(photo: Kept, spec: ModelSpec) -> list[Picture]:
+    """The photo itself, unless its fish are small."""
+    fish = _fish_of(photo)
+    return list(_fish_crops(photo, fish)) if close_up_scale(fish, photo.size, spec) else [photo]
+
+
+def _fish_of(picture: Kept) -> np.ndarray:
+    return picture.read_labels(picture.size).instances
+
+
+def _fish_crops(frame: Kept, fish: np.ndarray) -> Iterator[Picture]:
     areas = np.bincount(fish.ravel())[1:]
     for index in np.argsort(-areas)[: min(CROPS_PER_FRAME, np.count_nonzero(areas))]:
         left, top, width, height = cv2.boundingRect((fish == index + 1).view(np.uint8))

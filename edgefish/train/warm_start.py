@@ -40,7 +40,7 @@ def open_trained(model: Path) -> Trained:
         record = RunFolder(path).record()
         return Trained(RunFolder(path).network()[0], record.config, record.spec, record.splits)
     file = ModelFile(path)
-    settings, spec = _config_of(path), file.manifest.spec.as_trained()
+    settings, spec = _config_in(file), file.manifest.spec.as_trained()
     network = build_network(settings, spec.model_copy(update={"photo_size": settings.size})).eval()
     network.load_state_dict(safetensors.torch.load(file.read(INIT_WEIGHTS)))
     return Trained(network, settings, spec, file.manifest.splits)
@@ -50,13 +50,13 @@ def with_parents_model(settings: dict[str, Any]) -> dict[str, Any]:
     """Unless another is asked for, `--init` goes on with the same kind of model."""
     if "model" in settings or not isinstance(init := settings.get("init"), str | Path):
         return settings
-    return _config_of(model_path(Path(init))).model_dump(include={"model", "network", "backbone"}) | settings
+    path = model_path(Path(init))
+    before = RunFolder(path).record().config if path.is_dir() else _config_in(ModelFile(path))
+    return before.model_dump(include={"model", "network", "backbone"}) | settings
 
 
-def _config_of(path: Path) -> TrainConfig:
-    if path.is_dir():
-        return RunFolder(path).record().config
-    return TrainConfig.model_validate(ModelFile(path).manifest.provenance["config"])
+def _config_in(file: ModelFile) -> TrainConfig:
+    return TrainConfig.model_validate(file.manifest.provenance["config"])
 
 
 def is_starter(model: Path) -> bool:
