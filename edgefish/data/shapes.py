@@ -113,6 +113,13 @@ def _adopt_lesions(instances: np.ndarray, lesion: np.ndarray) -> None:
         instances[box][inside & loose[box]] = votes.argmax() + 1 if votes.size else last
 
 
+def as_runs(counts: Any, size: Size) -> np.ndarray:
+    runs = np.array(counts, np.int64)
+    if runs.sum() != size.area or runs.min() < 0:
+        raise ValueError(f"a mask's runs do not add up to its {size} pixels")
+    return runs
+
+
 def from_runs(runs: np.ndarray, size: Size) -> np.ndarray:
     """A bitmap from the lengths of its runs along the rows, the first of them zeros."""
     return np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(size.height, size.width)

@@ -14,7 +14,7 @@ from edgefish.core.geometry import Size
 from edgefish.core.labelme import MODEL_LABELLED
 from edgefish.data.readers.folder import Folder, checked_size, malformed
 from edgefish.data.readers.labelme import UNCHECKED
-from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points, from_runs
+from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points, as_runs, from_runs
 from edgefish.data.source import Entry, Photo, Problem, class_name, for_each, real_classes, split_named, split_of
 
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="pycocotools")  # its use of numpy, not ours
@@ -71,7 +71,7 @@ def _shapes(segmentation: Any, name: str, group: int, size: Size) -> list[Shape]
         counts = segmentation["counts"]
         if list(segmentation["size"]) != [size.height, size.width]:
             raise ValueError(f"a mask of {segmentation['size']} does not fit its photo")
-        counts = counts if isinstance(counts, str) else _checked(counts, size)
+        counts = counts if isinstance(counts, str) else as_runs(counts, size)
         return [Shape(name, "bitmap", NO_POINTS, group, partial(_decode_runs, counts, size))]
     polygons = [as_points(polygon, size) for polygon in segmentation]
     # Early versions of Labelme export a rectangle as two corners.
@@ -80,17 +80,10 @@ def _shapes(segmentation: Any, name: str, group: int, size: Size) -> list[Shape]
 
 def _decode_runs(counts: str | np.ndarray, size: Size) -> Bitmap:
     """Only the columns that the mask touches, since a large photo may have hundreds of small masks."""
-    ends = np.cumsum(_checked(_unpacked(counts), size) if isinstance(counts, str) else counts)
+    ends = np.cumsum(as_runs(_unpacked(counts), size) if isinstance(counts, str) else counts)
     left, right = ends[0] // size.height, -(-ends[len(ends) // 2 * 2 - 1] // size.height)
     runs = np.diff(ends.clip(left * size.height, right * size.height), prepend=left * size.height)
     return Bitmap(np.array([left, 0]), from_runs(runs, Size(size.height, right - left)).T)
-
-
-def _checked(counts: list[int], size: Size) -> np.ndarray:
-    runs = np.array(counts, np.int64)
-    if runs.sum() != size.area or runs.min() < 0:
-        raise ValueError("a mask's runs do not add up to its photo")
-    return runs
 
 
 def _unpacked(text: str) -> list[int]:

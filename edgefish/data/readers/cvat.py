@@ -13,7 +13,7 @@ from edgefish.data.readers.coco import NOTHING_DRAWN
 from edgefish.data.readers.folder import Folder, checked_size, malformed
 from edgefish.data.readers.labelme import SKIPPED
 from edgefish.data.scheme import is_fish
-from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points, from_runs
+from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points, as_runs, from_runs
 from edgefish.data.source import Entry, Photo, class_name, for_each, is_healthy, real_classes, split_named, split_of
 
 
@@ -75,9 +75,9 @@ def _shape(kind: str, fields: dict[str, str], size: Size) -> Shape | None:
         ring = (radii[0] * np.cos(turns) + 1j * radii[1] * np.sin(turns)) * np.exp(1j * np.radians(angle))
         return Shape(name, "polygon", centre + np.stack([ring.real, ring.imag], 1), group)
     if kind == "mask":
-        runs, box_size = np.array(fields["rle"].split(","), np.int64), Size(int(fields["width"]), int(fields["height"]))
-        if runs.sum() != box_size.area or runs.min() < 0 or box_size.area > 4 * size.area:
-            raise ValueError("a mask's runs do not add up to its box")
-        corner = points("left", "top")[0]
+        box_size = Size(int(fields["width"]), int(fields["height"]))
+        if box_size.area > 4 * size.area:
+            raise ValueError("a mask is far larger than its photo")
+        corner, runs = points("left", "top")[0], as_runs(fields["rle"].split(","), box_size)
         return Shape(name, "bitmap", NO_POINTS, group, lambda: Bitmap(corner, from_runs(runs, box_size)))
     return None
