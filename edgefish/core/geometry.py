@@ -121,6 +121,13 @@ class Fit:
         return upright[..., : -(-height // stride), : -(-width // stride)]
 
 
+def with_margin(box: tuple[int, int, int, int], picture: Size) -> tuple[int, int, int, int]:
+    """The crop in which a fish is inspected. Both boxes are left, top, right and bottom, in pixels."""
+    left, top, right, bottom = box
+    x, y = max(1, round(CROP_MARGIN * (right - left))), max(1, round(CROP_MARGIN * (bottom - top)))
+    return max(0, left - x), max(0, top - y), min(picture.width, right + x), min(picture.height, bottom + y)
+
+
 def resize(picture: np.ndarray, size: Size) -> np.ndarray:
     """Area averaging when reducing, bilinear when enlarging."""
     current = Size.of(picture)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from edgefish.core.close_up import close_up_scale
-from edgefish.core.geometry import CROP_MARGIN, Fit, Size, resize, resize_labels
+from edgefish.core.geometry import Fit, Size, resize, resize_labels, with_margin
 from edgefish.core.spec import ModelSpec, Shape
 from edgefish.data.cache import Kept
 from edgefish.data.sample import Labels
@@ -63,6 +63,6 @@ def _fish_crops(frame: Kept, fish: np.ndarray) -> Iterator[Picture]:
     areas = np.bincount(fish.ravel())[1:]
     for index in np.argsort(-areas)[: min(CROPS_PER_FRAME, np.count_nonzero(areas))]:
         left, top, width, height = cv2.boundingRect((fish == index + 1).view(np.uint8))
-        x, y = round(CROP_MARGIN * width), round(CROP_MARGIN * height)
-        window = np.s_[max(0, top - y) : top + height + y, max(0, left - x) : left + width + x]
+        left, top, right, bottom = with_margin((left, top, left + width, top + height), Size.of(fish))
+        window = np.s_[top:bottom, left:right]
         yield FishCrop(frame, window, Size.of(fish[window]))

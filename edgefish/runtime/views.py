@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edgefish.core.frames import Picture, Still
-from edgefish.core.geometry import CROP_MARGIN, Box, Fit, Size
+from edgefish.core.geometry import Box, Fit, Size, with_margin
 from edgefish.runtime.splitting import Detection
 
 LARGEST_CROP = Size(640, 640)
@@ -38,15 +38,8 @@ def take_view(
     quality: float,
     position: float,
 ) -> View:
-    left, top, right, bottom = fish.box
+    left, top, right, bottom = with_margin(fish.box, grid)
     length = fish.length * picture.size.width / grid.width
-    x, y = max(1, round(CROP_MARGIN * (right - left))), max(1, round(CROP_MARGIN * (bottom - top)))
-    left, top, right, bottom = (
-        max(0, left - x),
-        max(0, top - y),
-        min(grid.width, right + x),
-        min(grid.height, bottom + y),
-    )
     owner = np.zeros(grid[::-1], np.int8)
     for other in everyone:
         x0, y0, x1, y1 = other.box
