@@ -39,7 +39,7 @@ def predict(
     from edgefish.core.outputs import PREDICTIONS_TABLE
     from edgefish.data.prediction_table import PredictionTable
     from edgefish.data.predictions import Extras, given_photos, predict_photos
-    from edgefish.data.source import counted
+    from edgefish.data.source import counted, some
 
     check_model_is_first(model)
     given, table = given_photos(paths, out), PredictionTable(out, overwrite)
@@ -51,6 +51,8 @@ def predict(
         outcome = predict_photos(loaded, photos, table, Extras(labelme, overlays, confidence), advance)
     for labels in outcome.outdated_labels:
         note(f"Warning: {labels} was corrected before its photo changed. Check that its outlines still fit.")
+    if edited := outcome.edited_masks:
+        note(f"Warning: kept {counted(len(edited), 'edited mask')} ({some(edited)}). --overwrite replaces them.")
     refused = Refusals()
     for message in outcome.refused:
         refused.add(message)
@@ -64,7 +66,7 @@ def predict(
         if segments and (numbered := sum(name != photo.stem for name, photo in photos.items())):
             lines.append(f"{PREDICTIONS_TABLE} names the masks of {counted(numbered, 'photo')} whose name was taken.")
         if outcome.kept_labels:
-            lines.append(f"Left {outcome.kept_labels} existing Labelme files as they were.")
+            lines.append(f"Left {outcome.kept_labels} corrected Labelme files as they were.")
         lines += (f"Wrote {path}" for path in written)
         if labelme:
             lines.append("Correct the pre-labels in Labelme before you train on them.")

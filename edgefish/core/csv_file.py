@@ -3,6 +3,7 @@
 import csv
 import json
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,16 @@ from edgefish.core.files import atomic_path
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    """With a byte-order mark, which Excel needs to read anything but English."""
+    write_cells(path, (map(cell, row) for row in chain([header], rows)))
+
+
+def write_cells(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    """As they are, and with a byte-order mark, which Excel needs to read anything but English."""
     with (
         atomic_path(path) as scratch,
         scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
-        writer = csv.writer(file)
-        writer.writerow(map(cell, header))
-        writer.writerows(map(cell, row) for row in rows)
+        csv.writer(file).writerows(rows)
 
 
 def cell(value: Any) -> Any:

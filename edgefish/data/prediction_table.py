@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from edgefish.core.csv_file import write_csv
+from edgefish.core.csv_file import cell, write_cells
 from edgefish.core.errors import InputError
 from edgefish.core.files import fingerprint
 from edgefish.core.outputs import PREDICTIONS_TABLE
@@ -56,8 +56,14 @@ class PredictionTable:
                 raise InputError(f"{mask} is no prediction, and may be labels. Choose another --out, or --overwrite.")
         return named
 
-    def holds(self, name: str) -> bool:
-        return name in self._holders
+    def mask_checksum(self, name: str) -> str | None:
+        """Of the mask as a model last wrote it."""
+        return self._holders.get(name, {}).get("mask_checksum")
+
+    def protects(self, name: str) -> bool:
+        """Whether someone has edited the mask since."""
+        mask, written = self.out / mask_name(name), self.mask_checksum(name)
+        return bool(written) and not self._overwrite and mask.exists() and fingerprint(mask) != written
 
     def displaced(self, name: str, where: str) -> Row | None:
         """The row of another picture, whose outputs the photo at `where` replaces."""
@@ -70,7 +76,7 @@ class PredictionTable:
     def add(self, rows: Sequence[Row]) -> None:
         self._load()  # again, since someone may have saved it while the photos were predicted
         self._earlier = _rows_of({row["photo"]: row["checksum"] for row in rows}, self._rows, _is_classifiers(rows[0]))
-        for row in rows:
+        for row in ({name: cell(value) for name, value in row.items()} for row in rows):  # the user's stay as typed
             if "mask" in row and (other := self.displaced(Path(row["mask"]).stem, row["photo"])):
                 other["mask"] = None
             if earlier := self._earlier.get(row["photo"]):
@@ -78,7 +84,7 @@ class PredictionTable:
             else:
                 self._rows.append(row)
         columns = list(dict.fromkeys(name for row in (rows[0], *self._rows) for name in row))
-        write_csv(self._path, columns, ([row.get(name) for name in columns] for row in self._rows))
+        write_cells(self._path, [columns, *(map(row.get, columns) for row in self._rows)])
 
     def _load(self) -> None:
         self._rows = self._read() if self._path.is_file() else []

@@ -39,8 +39,9 @@ class Extras:
 class Outcome:
     rows: list[Row]
     refused: list[str]  # why each unreadable file was left out
-    kept_labels: int  # Labelme files that existed, and were left as they were
+    kept_labels: int  # Labelme files that someone has corrected, which were left as they were
     outdated_labels: list[Path]  # someone's corrections, made for a photo that has since been changed or replaced
+    edited_masks: list[Path]  # left as they were
 
     def totals(self, judged: bool) -> dict[str, Any]:
         """`judged` is whether the model flags lesions at all."""
@@ -94,7 +95,8 @@ def predict_photos(
         if rows := [row for row in map(results.get, photos) if isinstance(row, dict)]:
             table.add(rows)
     refused = [error for error in map(results.get, photos) if isinstance(error, str)]
-    return Outcome(rows, refused, len(segmenter.kept_labels), sorted(segmenter.outdated_labels))
+    kept = len(segmenter.kept_labels), sorted(segmenter.outdated_labels), sorted(segmenter.edited_masks)
+    return Outcome(rows, refused, *kept)
 
 
 class _Segmenter:
@@ -104,12 +106,14 @@ class _Segmenter:
         self._model, self._table, self._extras = model, table, extras
         self.kept_labels: list[Path] = []
         self.outdated_labels: list[Path] = []
+        self.edited_masks: list[Path] = []
 
     def predict(self, name: str, photo: Path) -> Row:
         size, spec = photo_size(photo), self._model.spec
         rgb = read_photo(photo, spec.detail(size))
         prediction = self._model.predict(rgb, size, partial(read_photo, photo))
-        self._write_pictures(name, photo, prediction)
+        checksum = self._write_mask(name, prediction)
+        self._write_pictures(name, photo, prediction, checksum != self._table.mask_checksum(name))
         self._write_labels(name, photo, prediction)
         figures, picture = asdict(prediction.measurement), _clarity(rgb, size, spec)
         picture = NO_FISH if picture == "ok" and figures["body_area"] == 0 else picture
@@ -117,15 +121,22 @@ class _Segmenter:
         figures = {"flagged": flagged if flagged or picture == "ok" else None, **figures}
         if not spec.classes.diseases:  # a model that only finds fish has not seen that they are healthy
             figures = dict.fromkeys(figures) | {"body_area": figures["body_area"]}
-        return {"mask": mask_name(name), "picture": picture, **figures}
+        return {"mask": mask_name(name), "picture": picture, **figures, "mask_checksum": checksum}
 
-    def _write_pictures(self, name: str, photo: Path, prediction: Prediction) -> None:
+    def _write_mask(self, name: str, prediction: Prediction) -> str | None:
+        """Returns the checksum of the last mask that a model wrote here."""
+        mask = self._table.out / mask_name(name)
+        if self._table.protects(name):
+            self.edited_masks.append(mask)
+            return self._table.mask_checksum(name)
+        write_mask(mask, prediction.mask, prediction.spec.classes)
+        return fingerprint(mask)
+
+    def _write_pictures(self, name: str, photo: Path, prediction: Prediction, has_new_mask: bool) -> None:
         out, size, classes = self._table.out, prediction.fit.source, prediction.spec.classes
-        mask, overlay, confidence = out / mask_name(name), out / f"overlays/{name}.jpg", out / f"confidence/{name}.png"
-        earlier = fingerprint(mask) if self._table.holds(name) and mask.exists() else None
-        write_mask(mask, prediction.mask, classes)
-        if self._table.displaced(name, place(photo)) or (earlier and earlier != fingerprint(mask)):
-            for stale in (overlay, confidence):  # of another picture, or by another model
+        overlay, confidence = out / f"overlays/{name}.jpg", out / f"confidence/{name}.png"
+        if has_new_mask or self._table.displaced(name, place(photo)):
+            for stale in (overlay, confidence):  # by another model, or of another picture
                 stale.unlink(missing_ok=True)
         if self._extras.overlays:
             shown = size.reduced(OVERLAY_SIDE / max(size))

@@ -25,9 +25,10 @@ UNREADABLE = InputError, OSError, LookupError, TypeError, ValueError
 
 
 def write_prelabel(photo_path: Path, mask: np.ndarray, classes: ClassScheme, out_json: Path) -> bool:
-    """Write `out_json`, pointing at the photo where it lies. False if it exists: it may hold someone's corrections."""
+    """Write `out_json`, pointing at the photo where it lies. False if it is there with someone's corrections."""
     if _is_for_another_photo(out_json, photo_path):
         out_json = out_json.with_stem(f"{out_json.stem}-{zlib.crc32(bytes(photo_path.resolve())):08x}")
+    remove_if_uncorrected(out_json)
     if out_json.exists():
         return False
     document = labelme_document(mask, classes, _link(out_json, photo_path))

@@ -130,6 +130,19 @@ def test_a_persons_masks_and_corrections_are_not_overwritten(tank_model, photo, 
     assert [row["mask"] for row in table(tmp_path)] == [f"masks/{photo.stem}.png", "masks/new.png"]
 
 
+def test_an_edited_mask_stays_until_it_is_overwritten_and_untouched_prelabels_do_not(tank_model, photo, tmp_path):
+    succeeds("predict", tank_model, photo, "--out", tmp_path, "--labelme")
+    mask, labels = tmp_path / "masks" / f"{photo.stem}.png", tmp_path / "labelme" / f"{photo.stem}.json"
+    predicted, outlined, mended = mask.read_bytes(), labels.read_text(), Image.open(mask)
+    mended.paste(2, (0, 0, 30, 30))
+    mended.save(mask)
+    for _ in range(2):
+        assert "kept 1 edited mask" in edgefish("predict", "starter", photo, "--out", tmp_path, "--labelme").err
+    assert np.array_equal(Image.open(mask), mended) and labels.read_text() != outlined
+    succeeds("predict", tank_model, photo, "--out", tmp_path, "--overwrite")
+    assert mask.read_bytes() == predicted
+
+
 def test_prelabels_follow_a_photo_that_is_replaced_or_moved(tank_model, tank_photos, tmp_path):
     (folder := tmp_path / "card").mkdir()
     labels, others = tmp_path / "out/labelme/a.json", iter(find_photos(tank_photos))
@@ -185,11 +198,12 @@ def test_a_persons_column_and_the_other_rows_outlast_a_new_prediction(tank_model
         shutil.copy(photo, name)
     succeeds("predict", tank_model, "monday.jpg", "--out", "out")
     header, row = (file := tmp_path / "out/predictions.csv").read_text(encoding="utf-8").splitlines()
-    file.write_text(f"{header},note\n{row},treated\n", encoding="utf-8")
+    file.write_text(f"{header},note,+/- g\n{row},treated,-1.5\n", encoding="utf-8")
     succeeds("predict", tank_model, "tuesday.jpg", "--out", "out")
     succeeds("predict", tank_model, tmp_path / "monday.jpg", "--out", "out")  # the same photo, by another path
     notes = {row["mask"]: row["note"] for row in table(tmp_path / "out")}
     assert notes == {"masks/monday.png": "treated", "masks/tuesday.png": ""}
+    assert table(tmp_path / "out")[0]["+/- g"] == "-1.5"
     text = file.read_text(encoding="utf-8-sig")
     file.write_text(text.replace("treated", "sår"), encoding="cp1252")
     assert "CSV UTF-8" in refusal("predict", tank_model, photo, "--out", "out")

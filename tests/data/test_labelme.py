@@ -153,17 +153,18 @@ def test_traced_outlines_draw_back_to_the_same_pixels(tmp_path, seed):
     assert np.array_equal(sample.read_labels(SIZE).mask, mask)
 
 
-def test_a_prelabel_is_editable_flagged_and_never_replaces_a_file(tmp_path):
+def test_a_prelabel_is_editable_flagged_and_never_replaces_a_corrected_one(tmp_path):
     mask = cv2.ellipse(np.zeros((600, 800), np.uint8), (400, 300), (300, 120), 20, 0, 360, 1, -1)
     cv2.circle(mask, (400, 300), 40, 3, -1)
     photo, out = save(tmp_path / "photos" / "a.jpg", texture(0, Size(800, 600))), tmp_path / "out" / "a.json"
     assert write_prelabel(photo, mask, CLASSES, out)
-    shapes = json.loads(before := out.read_text())["shapes"]
+    shapes = json.loads(out.read_text())["shapes"]
     assert [shape["label"] for shape in shapes] == ["fish", "ulcer"] and len(shapes[0]["points"]) < 100
     dataset = load_dataset([out.parent], classes=CLASSES)
     assert (dataset.samples[0].read_labels(Size(800, 600)).mask != mask).sum() < 0.01 * (mask > 0).sum()
     assert "model-labelled" in dataset.notes[0]
-    assert not write_prelabel(photo, mask * 0, CLASSES, out) and out.read_text() == before
+    out.write_text(corrected := out.read_text().replace("ulcer", "wound"))
+    assert not write_prelabel(photo, mask * 0, CLASSES, out) and out.read_text() == corrected
 
 
 def test_masks_equal_labelmes_own_conversions(shared):
@@ -197,12 +198,9 @@ def test_a_heic_photos_prelabel_holds_a_copy_and_a_namesake_gets_its_own(tmp_pat
     rgb, namesake = read_photo(heic), tmp_path / "portrait.heic"
     namesake.write_bytes(heic.read_bytes() + bytes(8))
     mask = np.full(rgb.shape[:2], 2, np.uint8)
-    assert [write_prelabel(photo, mask, CLASSES, labels) for photo in (heic, namesake) * 2] == [
-        True,
-        True,
-        False,
-        False,
-    ]
+    for photo in (heic, namesake) * 2:
+        write_prelabel(photo, mask, CLASSES, labels)
+    assert len(list(labels.parent.iterdir())) == 2
     with Image.open(io.BytesIO(base64.b64decode(json.loads(labels.read_text())["imageData"]))) as copy:
         assert copy.format == "JPEG" and np.abs(np.asarray(copy, int) - rgb).mean() < 5
     assert {sample.path for sample in load_dataset([labels.parent]).samples} == {heic, namesake}
