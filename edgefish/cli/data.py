@@ -71,14 +71,11 @@ def convert(
     as_json: JsonFlag = False,
 ) -> None:
     """Write the photos and their labels in another format."""
-    from edgefish.data.convert import check_mergeable
     from edgefish.data.convert import convert as write
     from edgefish.data.dataset import survey
 
     with progress("Converting") as advance:
         found = survey(data, _body(body_class), split_by="file", progress=advance)
-        if len(data) > 1:
-            check_mergeable(found)
         write(found, to, out, advance)
     notes = [*found.notes, *(str(problem) for problem in found.problems if problem.kind != "split_by_file")]
     if to == "masks" and any(sample.model_labelled for sample in found.samples):

@@ -17,7 +17,8 @@ from edgefish.core.errors import InputError, needs_extra
 from edgefish.core.labelme import MODEL_LABELLED, SYNTHETIC, labelme_document, labelme_file
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.core.photos import exif_orientation, open_image, write_mask, write_photo
-from edgefish.data.dataset import Survey, outlines_fish
+from edgefish.data.dataset import Survey
+from edgefish.data.empty_files import Habits
 from edgefish.data.sample import Labels, Sample
 from edgefish.data.shapes import Outlines
 from edgefish.data.source import IGNORE_NAME, Entry, Photo, absolute, folded, for_each
@@ -27,16 +28,18 @@ Format = Literal["labelme", "masks", "coco"]
 
 def convert(found: Survey, to: Format, out: Path, progress: Progress = no_progress) -> None:
     """The data's own splits become folders."""
+    _check_meanings(found, to)
     with new_folder(out) as scratch:
         _write(found, to, scratch, progress)
 
 
-def check_mergeable(found: Survey) -> None:
-    """What an empty label file means depends on the others in its folder."""
-    pairs = [pair for pair in zip(found.entries, found.samples, strict=True) if not pair[0].prelabelled]
-    no_fish = outlines_fish([sample.body_known for entry, sample in pairs if entry.annotation.names])
-    for entry, sample in pairs:
-        if not entry.annotation.names and sample.body_known != no_fish:
+def _check_meanings(found: Survey, to: Format) -> None:
+    """What an empty label file means depends on the others around it. Only Labelme keeps pre-labels apart."""
+    places = [(Path(entry.split or ""), entry.prelabelled and to == "labelme") for entry in found.entries]
+    photos = list(zip(found.entries, found.samples, places, strict=True))
+    habits = Habits((place, sample.body_known) for entry, sample, place in photos if entry.annotation.names)
+    for entry, sample, place in photos:
+        if not entry.annotation.names and sample.body_known != (no_fish := habits.means_no_fish(*place)):
             meanings = ("a healthy fish", "no fish")
             raise InputError(
                 f"{entry.photo.path} has no outlines, which means {meanings[sample.body_known]} in its own folder "
@@ -116,13 +119,15 @@ def _labelme(entry: Entry, sample: Sample, classes: ClassScheme, photo_name: str
     drawn = entry.annotation
     if isinstance(drawn, Outlines) and all(shape.kind in ("polygon", "rectangle") for shape in drawn.shapes):
         numbers: dict[object, int | None] = defaultdict(lambda: len(numbers), {None: None})
-        shapes = [(shape.name, shape.kind, numbers[shape.group], shape.points.tolist()) for shape in drawn.shapes]
+        dropped = set() if classes.body else drawn.names.difference(classes.diseases)
+        kept = (shape for shape in drawn.shapes if shape.name not in dropped)
+        shapes = [(shape.name, shape.kind, numbers[shape.group], shape.points.tolist()) for shape in kept]
         document = labelme_file(shapes, photo_name, sample.size, from_model=False)
     else:
         mask, instances = sample.read_labels(sample.size)
         document = labelme_document(mask, classes, photo_name, instances=instances, from_model=False)
-    flags = {MODEL_LABELLED: sample.model_labelled, SYNTHETIC: sample.synthetic}
-    return document | {"flags": {name: True for name, raised in flags.items() if raised}}
+    flags = {MODEL_LABELLED: sample.model_labelled} if entry.prelabelled or sample.model_labelled else {}
+    return document | {"flags": flags | ({SYNTHETIC: True} if sample.synthetic else {})}
 
 
 def _coco_annotations(labels: Labels, classes: ClassScheme) -> Iterator[dict[str, Any]]:

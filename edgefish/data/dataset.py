@@ -1,6 +1,6 @@
 """From DATA folders to one data set: classes, labels and leak-free splits."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +10,7 @@ from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.class_folders import is_class_folders
+from edgefish.data.empty_files import Habits
 from edgefish.data.readers import read_source, set_aside_marked
 from edgefish.data.readers.labelme import UNCHECKED
 from edgefish.data.readers.rivals import one_for_each_photo
@@ -111,16 +112,18 @@ def survey(
     def has_body(entry: Entry) -> bool:
         return bool(classes.body) and BODY in map(ids.get, entry.annotation.names)
 
-    # A photo without shapes shows no fish only if its data set outlines them. One with lesions alone lacks its fish.
-    votes: dict[tuple[Path, bool], list[bool]] = defaultdict(list)  # pre-labels are a set apart within their folder
-    for source in sources:
-        for entry in source.entries:
-            votes[source.folder, entry.prelabelled] += [has_body(entry)] * bool(entry.annotation.names)
-    outlines_bodies = {part for part, found in votes.items() if outlines_fish(found)}
+    habits = {
+        source.folder: Habits(
+            ((entry.photo.path.parent, entry.prelabelled), has_body(entry))
+            for entry in source.entries
+            if entry.annotation.names
+        )
+        for source in sources
+    }
 
-    def shows_no_fish(entry: Entry, folder: Path) -> bool:
-        kind = entry.prelabelled if votes[folder, entry.prelabelled] else not entry.prelabelled
-        return not entry.annotation.names and entry.format != "healthy" and (folder, kind) in outlines_bodies
+    def shows_no_fish(entry: Entry, data: Path) -> bool:
+        is_empty_file = not entry.annotation.names and entry.format != "healthy"
+        return is_empty_file and habits[data].means_no_fish(entry.photo.path.parent, entry.prelabelled)
 
     frequency = Counter(name for entry, _ in located.values() for name in diseases(entry))
     candidates = [
@@ -147,11 +150,6 @@ def survey(
     return Survey(classes, [entry for entry, _ in located.values()], samples, placements, notes, problems + leaks)
 
 
-def outlines_fish(has_body: Sequence[bool]) -> bool:
-    """Of a folder's photos that have shapes. If so, one without any shows no fish."""
-    return sum(has_body) > 0.9 * len(has_body)
-
-
 def _refuse_unlabelled(sources: Sequence[Source]) -> None:
     for source in sources:
         if is_class_folders(source):
@@ -168,7 +166,7 @@ def _refuse_unlabelled(sources: Sequence[Source]) -> None:
 
 
 def _healthy(source: Source, classes: ClassScheme, problems: list[Problem]) -> Source:
-    """The folder's photos as negatives, except those that have lesions outlined."""
+    """The folder's photos as negatives, except those that have lesions outlined or marked."""
 
     def negative(photo: Photo) -> Entry:
         size = photo.size()
@@ -178,13 +176,15 @@ def _healthy(source: Source, classes: ClassScheme, problems: list[Problem]) -> S
 
     if not source.entries and not source.unlabelled:
         raise InputError(f"{source.folder} holds no photos. Check the path after --healthy.")
-    photos, diseased = list(map(Photo, source.unlabelled)), []
-    for entry in source.entries:
-        if any(name != classes.body and not is_fish(name) for name in entry.annotation.names):
+    photos, diseased = {path: Photo(path) for path in source.unlabelled}, []
+    for entry in (*source.entries, *source.unfinished):
+        outlined = any(name != classes.body and not is_fish(name) for name in entry.annotation.names)
+        if outlined or entry.marked.intersection(classes.diseases):
             diseased.append(entry.label_file)
+            photos.pop(entry.photo.path, None)
         else:
-            photos.append(entry.photo)
+            photos[entry.photo.path] = entry.photo
     if diseased:
-        message = f"Not taken as healthy: {counted(len(diseased), 'photo')} with lesions outlined in {source.folder}"
+        message = f"Not taken as healthy: {counted(len(diseased), 'photo')} with lesions in {source.folder}"
         problems.append(Problem("lesions_in_healthy", message, "Move them to the labelled data", diseased))
-    return Source(source.folder, for_each(negative, photos, threads=False))
+    return Source(source.folder, for_each(negative, list(photos.values()), threads=False))

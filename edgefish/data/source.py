@@ -89,6 +89,7 @@ class Source:
     entries: list[Entry]
     unlabelled: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    unfinished: list[Entry] = field(default_factory=list)  # of the unlabelled photos, those with marks
 
 
 def folded(text: str) -> str:

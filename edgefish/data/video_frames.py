@@ -1,7 +1,9 @@
 """Choosing a video's most varied frames, for a person to label."""
 
+import glob
 import hashlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,13 +11,14 @@ import cv2
 import numpy as np
 
 from edgefish.core.errors import InputError
-from edgefish.core.frames import Frame
+from edgefish.core.frames import Frame, Picture, Still
 from edgefish.core.geometry import Fit, Size, resize
 from edgefish.core.parallel import Progress, no_progress
-from edgefish.core.photos import write_photo
+from edgefish.core.photos import read_photo, write_photo
 from edgefish.core.video import Video, open_video
 
 MOST_CANDIDATES = 2000
+LOOKED_AT = Size(320, 320)
 SAME_PICTURE = 4  # the root-mean-square difference, in levels, below which two frames teach the same
 
 
@@ -45,6 +48,7 @@ def sample_frames(video_path: Path, out: Path, count: int, progress: Progress = 
         damage = None if keyframes_only else video.damage
     if not looks:
         raise InputError(f"{video_path} has no frame that can be decoded. Copy or export it again.")
+    looks = dict(_saved_looks(out, prefix)) | looks  # another count has other candidates
     wanted = _most_varied(looks, count, {path.stem for path in out.iterdir()} if out.is_dir() else set())
     written: list[Path] = []
     with open_video(video_path, threads=2) as video:
@@ -58,9 +62,16 @@ def sample_frames(video_path: Path, out: Path, count: int, progress: Progress = 
     return Sampled(written, damage)
 
 
-def _look(frame: Frame) -> tuple[np.ndarray, float]:
+def _saved_looks(out: Path, prefix: str) -> Iterator[tuple[str, tuple[np.ndarray, float]]]:
+    for path in out.glob(f"{glob.escape(prefix)}_*.jpg"):
+        with suppress(InputError):
+            rgb = read_photo(path, LOOKED_AT)
+            yield path.stem, _look(Still(rgb, Size.of(rgb)))
+
+
+def _look(frame: Picture) -> tuple[np.ndarray, float]:
     """A thumbnail, and how much fine detail the frame has."""
-    rgb = frame.rgb(Fit(frame.size, Size(320, 320)).content)
+    rgb = frame.rgb(Fit(frame.size, LOOKED_AT).content)
     detail = cv2.meanStdDev(cv2.Laplacian(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), cv2.CV_16S))[1].item()
     return resize(rgb, Size(32, 32)).ravel(), detail
 

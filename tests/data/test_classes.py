@@ -58,6 +58,24 @@ def test_the_body_is_known_only_where_bodies_are_outlined(tmp_path):
     assert not dataset.notes
 
 
+def test_healthy_fish_are_not_taken_for_water_because_another_subfolder_outlines_fish(tmp_path):
+    for number in range(10):
+        labelme(tmp_path / f"frames/{number}.jpg", FISH)
+    labelme(tmp_path / "frames/empty/water.jpg")
+    labelme(tmp_path / "photos/sick/lesion.jpg", ULCER)
+    labelme(tmp_path / "photos/well/clean.jpg")
+    assert {s.path.stem for s in load_dataset([tmp_path]).samples if not s.body_known} == {"lesion", "clean"}
+
+
+def test_a_marked_lesion_is_not_taken_as_healthy(tmp_path):
+    labelme(tmp_path / "data/lesion.jpg", ULCER)
+    labelme(tmp_path / "well/marked.jpg", {"label": "ulcer", "shape_type": "point", "points": [[9, 9]]})
+    labelme(tmp_path / "well/measured.jpg", {"label": "length", "shape_type": "line", "points": [[1, 9], [50, 9]]})
+    dataset = load_dataset([tmp_path / "data"], healthy=[tmp_path / "well"])
+    assert {sample.path.stem for sample in dataset.samples} == {"lesion", "measured"}
+    assert "Not taken as healthy: 1 photo" in dataset.notes[0]
+
+
 @pytest.mark.parametrize("body", [FISH, WRASSE])
 def test_a_body_is_never_a_disease(tmp_path, body):
     labelme(tmp_path / "a.jpg", ULCER, body)

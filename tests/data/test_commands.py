@@ -2,6 +2,7 @@ import json
 import statistics
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -148,6 +149,16 @@ def test_frames_are_varied_sharp_and_never_replace_labelled_ones(tmp_path, data_
     assert len(list((tmp_path / "more").iterdir())) == 4
 
 
+def test_frames_that_were_saved_with_another_count_are_not_saved_again(tmp_path, data_command):
+    with av.open(tmp_path / "tank [1].mp4", "w") as container:
+        stream = container.add_stream("libx264", 10, {"g": "2", "sc_threshold": "0"}, width=160, height=96)
+        for seed in [0] * 41 + [1] * 40 + [2] * 40:  # only the first scene begins on a key frame
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(texture(seed, Size(160, 96)))))
+        container.mux(stream.encode())
+    saved = (data_command("frames", tmp_path, "--out", tmp_path / "out", "--count", n, "--json") for n in (30, 5))
+    assert [len(result["files"]) for result in saved] == [3, 0]
+
+
 def test_uncorrected_model_labels_are_trained_on_but_not_scored_even_as_coco(tmp_path, data_command):
     for split in ("train", "val", "test"):
         labelme(tmp_path / "data" / split / "model.jpg", ULCER, flags={"model-labelled": True})
@@ -167,3 +178,20 @@ def test_folders_whose_empty_files_mean_different_things_are_not_merged(tmp_path
     labelme(tmp_path / "photos/sick.jpg", ULCER)
     folders = tmp_path / "frames", tmp_path / "photos"
     assert "on its own" in refusal("data", "convert", *folders, "--to", "labelme", "--out", tmp_path / "out")
+
+
+def test_converted_prelabels_stay_a_set_apart_or_are_refused(tmp_path, data_command):
+    labelme(tmp_path / "data/sick.jpg", ULCER)
+    labelme(tmp_path / "data/well.jpg")
+    for number in range(10):
+        labelme(tmp_path / f"data/{number}.jpg", FISH, flags={"model-labelled": False})
+    data_command("convert", tmp_path / "data", "--to", "labelme", "--out", tmp_path / "out")
+    assert {s.path.stem for s in load_dataset([tmp_path / "out"]).samples if not s.body_known} == {"sick", "well"}
+    assert "on its own" in refusal("data", "convert", tmp_path / "data", "--to", "coco", "--out", tmp_path / "coco")
+
+
+@pytest.mark.parametrize("to", ["labelme", "coco"])
+def test_convert_leaves_out_bodies_if_asked(tmp_path, data_command, to):
+    labelme(tmp_path / "data/a.jpg", FISH, ULCER)
+    data_command("convert", tmp_path / "data", "--to", to, "--body-class", "none", "--out", tmp_path / "out")
+    assert load_dataset([tmp_path / "out"]).classes.names == ("background", "ulcer")

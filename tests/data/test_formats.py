@@ -34,6 +34,13 @@ def test_coco_polygons_without_roboflows_dummy_class(tmp_path):
     assert areas(tmp_path) == {"ulcer": 200}
 
 
+def test_an_export_that_only_lists_a_photo_does_not_hide_its_mask(tmp_path):
+    save(tmp_path / "images/a.jpg"), save(tmp_path / "masks/a.png", 255 * RING)
+    coco(tmp_path / "begun.json")
+    assert areas(tmp_path) == {"lesion": RING.sum()}
+    assert "begun.json" in " ".join(load_dataset([tmp_path]).notes)
+
+
 @pytest.mark.parametrize("compressed", [True, False])
 def test_coco_runs_keep_their_holes(tmp_path, compressed):
     edges = np.flatnonzero(np.diff(RING.T.ravel(), prepend=0, append=1))

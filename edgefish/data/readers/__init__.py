@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgefish.core.outputs import PREDICTIONS_TABLE
 from edgefish.core.parallel import Progress, no_progress
-from edgefish.data.readers.coco import read_coco
+from edgefish.data.readers.coco import NOTHING_DRAWN, read_coco
 from edgefish.data.readers.cvat import read_cvat
 from edgefish.data.readers.folder import Folder
 from edgefish.data.readers.labelme import UNCHECKED, read_labelme
@@ -27,7 +27,7 @@ def read_source(root: Path, progress: Progress = no_progress) -> Source:
     photos = [path for path in folder.photos if not is_mask(path, folder.root, outlined)]
 
     def unclaimed() -> list[Path]:
-        claimed = {entry.photo.path for entry in found if UNCHECKED not in entry.remarks}
+        claimed = {entry.photo.path for entry in found if {UNCHECKED, NOTHING_DRAWN}.isdisjoint(entry.remarks)}
         return [path for path in photos if path not in claimed]
 
     guessed = {entry.photo.path for entry in found}
@@ -59,7 +59,8 @@ def set_aside_marked(sources: Sequence[Source]) -> None:
         return bool(entry.marked and (not drawn or entry.marked & diseases - drawn))
 
     for source in sources:
-        source.unlabelled += [entry.photo.path for entry in source.entries if is_unfinished(entry)]
+        source.unfinished += (unfinished := list(filter(is_unfinished, source.entries)))
+        source.unlabelled += [entry.photo.path for entry in unfinished]
         source.entries = [entry for entry in source.entries if not is_unfinished(entry)]
 
 

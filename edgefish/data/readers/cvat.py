@@ -36,7 +36,7 @@ def read_cvat(path: Path, folder: Folder) -> list[Entry]:
         if label.findtext("type") != "tag"
     )
     outlined = (class_name(shape.get("label")) for shape in root.iterfind("image/*") if shape.tag != "tag")
-    diseases = {name for name in outlined if not (is_fish(name) or is_healthy(name))}
+    diseases = {name for name in outlined if not is_fish(name)}
 
     def entry(image: ElementTree.Element) -> Entry:
         with malformed(path, "CVAT"):
