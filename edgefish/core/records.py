@@ -4,7 +4,7 @@ Times are seconds since the Unix epoch.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 
@@ -15,6 +15,12 @@ from edgefish.core.prediction import Measurement
 # Anything but "ok" is "not seen", and stays out of every denominator.
 CameraState = Literal["ok", "offline", "dark", "frozen", "blurred", "grey", "fault"]
 Verdict = Literal["lesion", "healthy", "not_assessable"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+
+
+def unit(per_fish: bool) -> str:
+    """What a passage stands for."""
+    return "fish" if per_fish else "picture"
 
 
 @dataclass(frozen=True)

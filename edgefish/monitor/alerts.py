@@ -1,6 +1,7 @@
 """When to raise an alert. What has been raised, and what is still to be sent, is in the store."""
 
 import json
+import logging
 import math
 import sqlite3
 import uuid
@@ -19,6 +20,7 @@ from edgefish.monitor.settings import MonitorSettings
 from edgefish.monitor.store import transaction
 from edgefish.monitor.tables import iso_time
 
+log = logging.getLogger(__name__)
 FORMAT = 1
 CLEAR_BELOW = 0.8  # of the threshold, so that a share that hovers there does not flap
 CAMERA_QUIET_SECONDS = 1800  # between the alerts of a camera that keeps coming and going
@@ -39,6 +41,8 @@ class AlertRules:
         for record in records:
             if isinstance(record, SourceOpened) and record.recording is None:
                 self._live[record.camera] = record
+                if not record.per_fish:
+                    log.warning("%s raises no prevalence alerts, since its model has no body class.", record.camera)
             elif isinstance(record, Coverage) and record.camera in self._live:
                 self._check_camera(record)
                 now = record.end
@@ -49,7 +53,7 @@ class AlertRules:
 
     def _check_camera(self, stretch: Coverage) -> None:
         camera, tank = stretch.camera, self._live[stretch.camera].tank
-        subject, about = f"camera:{camera}", {"tank": tank, "camera": camera, "state": stretch.state}
+        subject, about = f"camera:{tank}/{camera}", {"tank": tank, "camera": camera, "state": stretch.state}
         if stretch.state == "ok":
             self._down_seconds[camera] = 0
             self._clear(subject, stretch.end, "camera_up", f"Camera {camera} ({tank}) is back.", about)

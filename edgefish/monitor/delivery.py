@@ -1,6 +1,7 @@
 """Sending the outbox: in order, at least once, and with a thread per channel so that none waits for another."""
 
 import base64
+import json
 import logging
 import sqlite3
 import threading
@@ -63,10 +64,11 @@ class Courier:
     def _deliver(self, store: sqlite3.Connection) -> None:
         name = self._channel.name
         query = "SELECT id, message FROM outbox JOIN alerts ON id = alert WHERE channel = ? ORDER BY id"
-        waiting = store.execute(query, (name,)).fetchall()
+        tanks = self._status.live_tanks  # another run may share the folder, and call other people
+        waiting = [row for row in store.execute(query, (name,)) if json.loads(row[1])["tank"] in tanks]
         self._status.unsent[name] = len(waiting)
         for alert, message in waiting:
-            if alert > self._sent:  # a full disk may have kept one that was sent from being struck off
+            if alert != self._sent:  # a full disk may have kept one that was sent from being struck off
                 self._channel.send(message)
                 self._sent = alert
             store.execute("DELETE FROM outbox WHERE channel = ? AND alert = ?", (name, alert))

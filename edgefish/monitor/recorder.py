@@ -38,7 +38,7 @@ class Recorder:
         self.has_room = True  # for pictures
         self.recordings: set[str] = set()  # the files of this run
         self.watched_live = False
-        self._folder, self._device = folder, settings.device
+        self._folder = folder
         self._sources: dict[str, SourceRows] = {}
         self._finished: set[str] = set()
         self._next_trim = 0.0
@@ -49,6 +49,8 @@ class Recorder:
         saved = saved_settings(self.store)
         if "stock" in given:
             given["stock"] = saved.get("stock", {}) | given["stock"]
+        standing = {key: value for key, value in (saved | given).items() if key in ReportSettings.model_fields}
+        self.settings = settings.model_copy(update=standing)
         highest = {key: max(saved.get(key, 0), getattr(settings.retention, key)) for key in DELETING_LIMITS}
         own = DELETING_LIMITS & settings.retention.model_fields_set
         given |= {key: highest[key] for key in own}
@@ -65,7 +67,7 @@ class Recorder:
         for record in records:
             if isinstance(record, SourceOpened):
                 self._sources[record.camera] = rows = SourceRows(record, self._last_rank)
-                self._waiting.append(rows.opening(self._device))
+                self._waiting.append(rows.opening(self.settings.device))
                 if record.recording:
                     self.recordings.add(record.recording)
                 self.watched_live |= rows.live

@@ -31,11 +31,11 @@ ADD_SOURCE = """INSERT INTO sources (id, device, tank, camera, location, recordi
     accuracy, synthetic, per_fish, opened, added) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
     max((julianday('now') - 2440587.5) * 86400, coalesce(max(added), 0) + 0.001) FROM sources"""
 ADD_FRAME = _insert("frames", "source number frame time position state fish age " + " ".join(FIGURES))
-ADD_PASSAGE = _insert(
-    "passages",
-    "source lot start stop verdict reason views disease share_of_body share_of_picture lesion_count irregularity"
-    " confidence doubtful per_view",
+PASSAGE_COLUMNS = (
+    "start stop verdict reason views disease share_of_body share_of_picture lesion_count irregularity"
+    " confidence doubtful per_view"
 )
+ADD_PASSAGE = _insert("passages", f"source lot {PASSAGE_COLUMNS}")
 ADD_PICTURE = """INSERT INTO pictures (passage, rank, bytes, classes, mask, photo)
     VALUES (last_insert_rowid(), ?, ?, ?, ?, ?)"""
 SET_COVERAGE = _insert("coverage", "source number start stop state frames dropped detail", "REPLACE")

@@ -104,7 +104,7 @@ CREATE TABLE reviews (
 
 CREATE TABLE alerts (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    subject TEXT NOT NULL,              -- tank:NAME or camera:NAME
+    subject TEXT NOT NULL,              -- tank:NAME or camera:TANK/NAME
     raised INTEGER NOT NULL,            -- 0: the all-clear
     time REAL NOT NULL,
     message TEXT NOT NULL               -- JSON, as sent

@@ -31,7 +31,6 @@ class Monitor:
         self.viewer: Viewer | None = None
         self.url: str | None = None
         self.written = [out / STORE_NAME]
-        self.status = Status(settings.device)
         self._out = out
         self._doubtful = DoubtfulViews(out / "doubtful", settings.retention.doubtful_views)
         self._queue: deque[Record] = deque()
@@ -41,6 +40,8 @@ class Monitor:
         with ExitStack() as parts:
             self._recorder = Recorder(out, settings)
             parts.callback(self._recorder.store.close)
+            settings = self._recorder.settings  # with those that the folder has saved
+            self.status = Status(settings.device)
             if serve or settings.serve.enabled:
                 self._start_server(settings, parts)
             self._alerts = self._start_alerts(settings, parts)

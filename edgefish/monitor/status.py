@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from edgefish.core.model_file import uses_starter
-from edgefish.core.records import Coverage, FrameRecord, Passage, Record, SourceOpened
+from edgefish.core.records import VERDICTS, Coverage, FrameRecord, Passage, Record, SourceOpened, unit
 
 AGE_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, float("inf"))
 STALLED_SECONDS = 30
-VERDICTS = ("lesion", "healthy", "not_assessable")
 
 
 @dataclass
@@ -65,6 +64,10 @@ class Status:
                 camera.state, camera.fps = "finished", 0
 
     @property
+    def live_tanks(self) -> set[str]:
+        return {camera.source.tank for camera in list(self.cameras.values()) if camera.source.recording is None}
+
+    @property
     def stalled(self) -> bool:
         return time.monotonic() - self._heard > STALLED_SECONDS
 
@@ -97,7 +100,7 @@ class Status:
                     "model": camera.source.model_name,
                     "synthetic_model": camera.source.synthetic_model,
                     "starter_model": uses_starter(camera.source.model_name),
-                    "unit": "fish" if camera.source.per_fish else "picture",
+                    "unit": unit(camera.source.per_fish),
                     "state": camera.state,
                     "detail": camera.detail,
                     "fps": round(camera.fps, 1),

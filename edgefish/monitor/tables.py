@@ -10,16 +10,16 @@ from typing import Any
 from edgefish.core.csv_file import write_csv
 from edgefish.core.errors import InputError
 from edgefish.core.files import atomic_path
+from edgefish.core.records import unit
 from edgefish.monitor.calendar import local_time
 from edgefish.monitor.history import Source
-from edgefish.monitor.rows import FIGURES
+from edgefish.monitor.rows import FIGURES, PASSAGE_COLUMNS
 
 FORMAT = 1
 ALL_TIME = (-math.inf, math.inf)
 COLUMNS = {
     "frames": "time frame position state fish " + " ".join(FIGURES),
-    "passages": "start stop verdict reason views disease share_of_body share_of_picture lesion_count irregularity"
-    " confidence doubtful per_view",
+    "passages": PASSAGE_COLUMNS,
     "coverage": "start stop state frames dropped detail",
 }
 _ORIGIN = ("device", "tank", "camera", "location", "model", "synthetic_model", "unit")
@@ -70,7 +70,7 @@ def _rows(
         WHERE source = ? AND {columns[0]} >= ? AND {columns[0]} < ? ORDER BY {order}"""
     for source in sources:
         names = source.device, source.tank, source.camera, source.location, source.model
-        origin = *names, bool(source.synthetic), "fish" if source.per_fish else "picture"
+        origin = *names, bool(source.synthetic), unit(source.per_fish)
         for stored in source.store.execute(query, source.within(span)):
             row = [*origin, *(iso_time(time, zone) for time in stored[:times]), *stored[times:]]
             if table == "passages":

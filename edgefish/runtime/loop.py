@@ -17,7 +17,7 @@ import cv2
 from edgefish.core.errors import InputError
 from edgefish.core.model import Model
 from edgefish.core.parallel import Progress, no_progress
-from edgefish.core.records import FrameRecord, Passage, Record, Sink, SourceOpened, Viewer
+from edgefish.core.records import VERDICTS, FrameRecord, Passage, Record, Sink, SourceOpened, Viewer
 from edgefish.runtime.settings import LoopSettings, Thresholds
 from edgefish.runtime.sources.base import Source
 from edgefish.runtime.timing import Timings
@@ -192,7 +192,7 @@ class Loop:
             seconds=round(seconds, 3),
             first_result_at=self._first_result_at,
             passages=self._verdicts.total(),
-            verdicts={verdict: self._verdicts[verdict] for verdict in ("lesion", "healthy", "not_assessable")},
+            verdicts={verdict: self._verdicts[verdict] for verdict in VERDICTS},
             not_assessable=dict(self._reasons),
             per_fish=bool(self._model.spec.classes.body),
             not_seen=dict(sum((watch.not_seen for watch in watches), Counter())),

@@ -4,14 +4,15 @@ import os
 import shutil
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from edgefish.core.errors import InputError
 from edgefish.core.files import validated
-from edgefish.monitor.settings import Alerts
+from edgefish.monitor.settings import Alerts, MonitorSettings
+from edgefish.monitor.sinks import Monitor
 from tests.loop.servers import free_port, wait_until
 from tests.monitor.records import DAY, HOUR, MONDAY, count, monitor_on, opened, passage, query, send, store, stretch
 
@@ -113,7 +114,8 @@ def test_a_webhook_gets_its_alerts_in_order_after_failing_and_a_restart(tmp_path
         wait_until(lambda: "Alerts waiting to be sent by webhook: 2." in monitor.status.as_json()["problems"])
     wait_until(lambda: "webhook" not in [thread.name for thread in threading.enumerate()])
     hook.status = 200
-    with monitor_on(tmp_path):
+    with monitor_on(tmp_path) as monitor:
+        send(monitor, opened())
         wait_until(lambda: count(tmp_path, "outbox") == 0)
     delivered = [(path, login, message["kind"]) for status, path, login, message in hook.tries if status == 200]
     assert delivered == [("/hook?key=hunter2", "Basic dmV0Omh1bnRlcjI=", kind) for kind in ("camera_down", "camera_up")]
@@ -182,7 +184,8 @@ def test_mqtt_alerts_survive_a_broker_outage_and_a_restart(tmp_path):
         send(monitor, *hours(1, one_in_five))
     assert count(out, "outbox") == 1
     with broker(tmp_path, port), subscriber(port, heard):
-        with monitor_on(out, alerts=alerts):
+        with monitor_on(out, alerts=alerts) as monitor:
+            send(monitor, opened())
             wait_until(lambda: received() == ["camera_down", "camera_up", "prevalence_high"])
             wait_until(lambda: statuses()[-1] != "offline")
         wait_until(lambda: statuses()[-1] == "offline")
@@ -199,7 +202,8 @@ def test_an_alert_on_a_forbidden_topic_is_kept_and_reported(tmp_path, caplog):
         assert count(out, "outbox") == 1
         with monitor_on(
             out, alerts={"mqtt": {"host": "127.0.0.1", "port": port, "topic": "farm", "protocol": "3.1.1"}}
-        ):
+        ) as monitor:
+            send(monitor, opened())
             wait_until(lambda: count(out, "outbox") == 0)
 
 
@@ -218,3 +222,27 @@ def test_an_alert_is_marked_by_every_model_in_its_window(tmp_path, hook):
     store(tmp_path, opened(model="starter"), *hours(0, one_in_five))
     store(tmp_path, opened(), stretch(MONDAY + 2.1 * HOUR), alerts={"webhook": hook.url})
     assert "starter model is not validated" in query(tmp_path, "SELECT message FROM alerts")[0][0]
+
+
+def test_runs_that_share_a_folder_send_and_clear_only_their_own_tanks_alerts(tmp_path, hook):
+    hook.status = 503
+    store(tmp_path, opened(), *outage(0), alerts={"webhook": f"{hook.url}-1"})
+    wait_until(lambda: "webhook" not in [thread.name for thread in threading.enumerate()])
+    hook.status, hook.tries = 200, []
+    store(tmp_path, opened(tank="Tank 2"), stretch(MONDAY + 120), *outage(130), alerts={"webhook": f"{hook.url}-2"})
+    store(tmp_path, opened(), alerts={"webhook": f"{hook.url}-1"})
+    sent = [(path[-1], message["tank"], message["kind"]) for _, path, _, message in hook.tries]
+    assert sent == [("2", "Tank 2", "camera_down"), ("1", "Tank 1", "camera_down")]
+
+
+def test_an_alert_uses_the_stock_and_device_that_the_folder_has_saved(tmp_path, hook):
+    store(tmp_path, stock={"Tank 1": 5000})
+    with closing(Monitor(tmp_path, MonitorSettings(alerts={"webhook": hook.url}))) as monitor:
+        send(monitor, opened(), *hours(0, one_in_five, passages=2000))
+    alert = hook.tries[0][3]
+    assert alert["device"] == "jetson" and alert["high"] - alert["low"] < 0.1
+
+
+def test_a_model_that_finds_no_fish_is_said_to_raise_no_prevalence_alert(tmp_path, hook, caplog):
+    store(tmp_path, opened(per_fish=False), *hours(0, one_in_five), alerts={"webhook": hook.url})
+    assert kinds(tmp_path) == [] and "no prevalence alerts" in caplog.text

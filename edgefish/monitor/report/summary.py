@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgefish.core.model_file import uses_starter
+from edgefish.core.records import unit
 from edgefish.monitor.calendar import Span, day_of, monday_of, span_of, with_gaps_filled
 from edgefish.monitor.history import History, Source, by_number
 from edgefish.monitor.pictures import read_picture
@@ -72,7 +73,7 @@ class Tank:
     def as_json(self) -> dict[str, Any]:
         return {
             "tank": self.name,
-            "unit": "fish" if self.per_fish else "picture",
+            "unit": unit(self.per_fish),
             "synthetic_model": self.synthetic,
             "starter_model": self.starter,
             "stock": self.stock,

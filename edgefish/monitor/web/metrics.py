@@ -9,8 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from edgefish.core.records import CameraState
-from edgefish.monitor.status import AGE_BUCKETS, VERDICTS, Status
+from edgefish.core.records import VERDICTS, CameraState, unit
+from edgefish.monitor.status import AGE_BUCKETS, Status
 
 
 class StatusCollector(Collector):
@@ -26,14 +26,14 @@ class StatusCollector(Collector):
         passages = CounterMetricFamily("edgefish_passages", "Passages.", labels=[*names, "unit", "verdict"])
         ages = HistogramMetricFamily("edgefish_frame_age_seconds", "From decoding to the result.", labels=names)
         for name, camera in list(status.cameras.items()):
-            labels, unit = [camera.source.tank, name], "fish" if camera.source.per_fish else "picture"
+            labels = [camera.source.tank, name]
             up.add_metric(labels, camera.state == "ok" and not status.stalled)
             for state in get_args(CameraState):
                 states.add_metric([*labels, state], camera.state == state)
             frames.add_metric(labels, camera.frames)
             dropped.add_metric(labels, camera.dropped)
             for verdict in VERDICTS:
-                passages.add_metric([*labels, unit, verdict], camera.verdicts[verdict])
+                passages.add_metric([*labels, unit(camera.source.per_fish), verdict], camera.verdicts[verdict])
             buckets = zip(map(floatToGoString, AGE_BUCKETS), accumulate(camera.ages), strict=True)
             ages.add_metric(labels, list(buckets), camera.total_age)
         unsent = GaugeMetricFamily("edgefish_unsent_alerts", "Alerts that wait to be sent.", labels=["channel"])
