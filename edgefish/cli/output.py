@@ -18,7 +18,8 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object an
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A .edgefish file, a run folder, or starter.")]
 DataArgument = Annotated[list[Path], typer.Argument(metavar="DATA", help="Folders of labelled photos.")]
 PhotosArgument = Annotated[list[Path], typer.Argument(metavar="PATH", help="Photos, or folders of them.")]
-BackendOption = Annotated[str, typer.Option(help="auto, tensorrt or onnxruntime; for a run folder auto, cuda or cpu.")]
+BACKEND_HELP = "auto, tensorrt or onnxruntime; for a run folder auto, cuda or cpu."
+BackendOption = Annotated[str, typer.Option(help=BACKEND_HELP)]
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace what --out already holds.")]
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgefish.cli.output import BackendOption, JsonFlag, check_model_is_first, command, finish, note, percent, progress
+from edgefish.cli.output import BACKEND_HELP, JsonFlag, check_model_is_first, command, finish, note, percent, progress
 
 if TYPE_CHECKING:
     from edgefish.runtime.loop import Summary
@@ -28,7 +28,7 @@ def run(
     serve: Annotated[bool, typer.Option("--serve", help="Show the cameras and the report in a browser.")] = False,
     duration: Annotated[float | None, typer.Option(min=0.1, help="Stop after so many seconds.")] = None,
     threads: Annotated[int | None, typer.Option(min=1, max=256, help="For inference. By default, all cores.")] = None,
-    backend: BackendOption = "auto",
+    backend: Annotated[str | None, typer.Option(help=BACKEND_HELP)] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Watch cameras, videos or photos, and record each passing fish."""
@@ -44,7 +44,7 @@ def run(
     if tank is not None and not (sources and 0 < len(tank.strip()) <= 200):
         raise InputError("--tank takes a name of 1 to 200 characters, for the sources on the command line.")
     given = {"model": model and Path(model), "inspector": inspector, "out": out, "threads": threads}
-    overrides = {**given, "every_frame": every_frame, "backend": backend != "auto" and backend}
+    overrides = {**given, "every_frame": every_frame, "backend": backend}
     site = read_site(config) if config else Site()
     site = site.model_copy(update={key: value for key, value in overrides.items() if value})
     if not (site.model and site.out and (sources or site.cameras)):

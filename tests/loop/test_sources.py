@@ -198,9 +198,8 @@ def test_a_stopped_run_leaves_the_whole_overlay_alone():
     clip = film(Path("tank.mp4"), crossing(60))
     whole = run_files(stand_in(), [clip], Path("out"), overlay=True).written[-1]
     content = whole.read_bytes()
-    stopped = run_files(
-        stand_in(ByColour(delay=0.1)), [clip], Path("out"), overlay=True, duration=1, every_frame=True, threads=1
-    )
+    site, sources = Site(every_frame=True, threads=1), open_sources(cameras_for([str(clip)]))
+    stopped = run_site(site, sources, stand_in(ByColour(delay=0.1)), Path("out"), overlay=True, duration=1)
     assert stopped.summary.stopped and whole.read_bytes() == content
 
 
