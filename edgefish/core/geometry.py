@@ -102,6 +102,11 @@ class Fit:
         """The content, unless that is enlarged."""
         return min(self.source, self.content, key=lambda size: size.area)
 
+    @property
+    def _corner(self) -> list[int]:
+        """The content's left and top on the canvas, in whole cells."""
+        return [0, 0]
+
     def place(self, picture: np.ndarray) -> np.ndarray:
         """The network input for `picture`, which may be at any scale. Copies nothing if it already fits."""
         return self.pad(resize(picture, self.content), PAD_VALUE)
@@ -116,9 +121,28 @@ class Fit:
     def unpad(self, scores: np.ndarray) -> np.ndarray:
         """An upright view of the part of (..., h, w) scores that lies on the picture."""
         stride = self.canvas.width // scores.shape[-1]
-        width, height = self.content
+        (width, height), (left, top) = self.content, self._corner
+        scores = scores[..., top // stride :, left // stride :]
         upright = scores.swapaxes(-1, -2) if self.turned else scores
         return upright[..., : -(-height // stride), : -(-width // stride)]
+
+
+class CropFit(Fit):
+    """A fish with water or board all round it. That is carried on to the canvas's edges, with the fish in the middle.
+
+    Beside flat padding, snouts and fins pass for lesions. In a whole photo, a fish at the edge would be smeared.
+    """
+
+    @cached_property
+    def _corner(self) -> list[int]:
+        spare = np.subtract(self.canvas, self.content.swapped if self.turned else self.content)
+        return (spare // (2 * CELL) * CELL).tolist()
+
+    def place(self, picture: np.ndarray) -> np.ndarray:
+        content, (left, top) = resize(picture, self.content), self._corner
+        content = cv2.transpose(content) if self.turned else content
+        across, down = np.subtract(self.canvas, Size.of(content)).tolist()
+        return cv2.copyMakeBorder(content, top, down - top, left, across - left, cv2.BORDER_REPLICATE)
 
 
 def with_margin(box: tuple[int, int, int, int], picture: Size) -> tuple[int, int, int, int]:

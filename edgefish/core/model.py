@@ -10,7 +10,7 @@ import numpy as np
 from edgefish.core.backend import Backend, Scores
 from edgefish.core.close_up import part_with_fish
 from edgefish.core.errors import InputError
-from edgefish.core.geometry import Fit, Size
+from edgefish.core.geometry import CropFit, Fit, Size
 from edgefish.core.model_file import STARTER, STARTER_CAUTION
 from edgefish.core.prediction import Prediction, finite, softmax
 from edgefish.core.spec import ModelSpec, Shape
@@ -61,33 +61,36 @@ class Model:
         """
         whole = self.look_at_whole(rgb, size)
         if part := part_with_fish(whole):
-            closer = self._look(part.cut(read(part.whole) if read else rgb), None, "photo")
+            crop = part.cut(read(part.whole) if read else rgb)
+            closer = self._look(crop, CropFit(Size.of(crop), self.spec.photo_size))
             return part.joined(whole, closer) if closer.is_close_up else whole
         return whole
 
     def look_at_whole(self, rgb: np.ndarray, size: Size | None = None) -> Prediction:
-        first = self._look(rgb, size, None)
-        if (shape := first.better_shape) and not (second := self._look(rgb, size, shape)).is_misshapen:
+        self._check(rgb, "segment")
+        size = size or Size.of(rgb)
+        first = self._look(rgb, self.spec.fit(size))
+        if (shape := first.better_shape) and not (second := self._look(rgb, self.spec.fit(size, shape))).is_misshapen:
             return second
         return first
 
-    def _look(self, rgb: np.ndarray, size: Size | None, shape: Shape | None) -> Prediction:
-        fit, (maps, disease) = self._infer(rgb, size, "segment", shape)
-        return Prediction(self.spec, fit, maps[0], disease[0])
-
     def classify(self, rgb: np.ndarray) -> dict[str, float]:
         """A classifier's probability for each class, in the order of its classes."""
-        logits = self._infer(rgb, None, "classify")[1].disease.ravel()
+        self._check(rgb, "classify")
+        logits = self._infer(rgb, self.spec.fit(Size.of(rgb))).disease.ravel()
         return dict(zip(self.spec.classes.diseases, softmax(finite(logits)).tolist(), strict=True))
 
-    def _infer(self, rgb: np.ndarray, size: Size | None, task: str, shape: Shape | None = None) -> tuple[Fit, Scores]:
+    def _check(self, rgb: np.ndarray, task: str) -> None:
         self.require(task)
         if not (isinstance(rgb, np.ndarray) and rgb.dtype == np.uint8 and rgb.shape[2:] == (3,) and rgb.size):
             given = f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
             raise InputError(f"A picture is a uint8 RGB array of shape HxWx3, but this is {given}.")
-        size = size or Size.of(rgb)
-        shape = shape or self.spec.shape_for(size)
-        fit = self.spec.fit(size, shape)
+
+    def _look(self, rgb: np.ndarray, fit: Fit) -> Prediction:
+        maps, disease = self._infer(rgb, fit)
+        return Prediction(self.spec, fit, maps[0], disease[0])
+
+    def _infer(self, rgb: np.ndarray, fit: Fit) -> Scores:
         picture = fit.place(rgb)
         with self._lock:
-            return fit, self.backend(shape).infer(picture[None])
+            return self.backend("photo" if fit.canvas == self.spec.photo_size else "frame").infer(picture[None])

@@ -11,7 +11,7 @@ import numpy as np
 
 from edgefish.core.backend import BODY, LESION, Backend
 from edgefish.core.clarity import sharpness
-from edgefish.core.geometry import Fit, Size, resize_labels
+from edgefish.core.geometry import CropFit, Fit, Size, resize_labels
 from edgefish.core.prediction import NonFiniteScores, Prediction, finite
 from edgefish.core.records import Passage, Record, SourceClosed
 from edgefish.core.spec import ModelSpec
@@ -81,7 +81,7 @@ class Inspector:
             return case.unassessed("too small")
         sharp = []
         for view in trusted(views):
-            fit = self._spec.fit(view.crop.size, "photo")
+            fit = CropFit(view.crop.size, self._spec.photo_size)
             rgb = view.crop.rgb(fit.content)
             if sharpness(rgb) >= self._thresholds.min_sharpness:
                 sharp.append((view, fit, fit.place(rgb)))
