@@ -18,7 +18,7 @@ from edgefish.core.labelme import MODEL_LABELLED, SYNTHETIC, labelme_document, l
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.core.photos import exif_orientation, open_image, write_mask, write_photo
 from edgefish.data.dataset import Survey
-from edgefish.data.empty_files import Habits
+from edgefish.data.empty_files import Habits, Outlined
 from edgefish.data.sample import Labels, Sample
 from edgefish.data.shapes import Outlines
 from edgefish.data.source import IGNORE_NAME, Entry, Photo, absolute, folded, for_each
@@ -37,7 +37,7 @@ def _check_meanings(found: Survey, to: Format) -> None:
     """What an empty label file means depends on the others around it. Only Labelme keeps pre-labels apart."""
     places = [(Path(entry.split or ""), entry.prelabelled and to == "labelme") for entry in found.entries]
     photos = list(zip(found.entries, found.samples, places, strict=True))
-    habits = Habits((place, sample.body_known) for entry, sample, place in photos if entry.annotation.names)
+    habits = Habits(Outlined(*place, s.body_known, bool(s.diseases)) for e, s, place in photos if e.annotation.names)
     for entry, sample, place in photos:
         if not entry.annotation.names and sample.body_known != (no_fish := habits.means_no_fish(*place)):
             meanings = ("a healthy fish", "no fish")

@@ -10,7 +10,7 @@ from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.class_folders import is_class_folders
-from edgefish.data.empty_files import Habits
+from edgefish.data.empty_files import Habits, Outlined
 from edgefish.data.readers import read_source, set_aside_marked
 from edgefish.data.readers.labelme import UNCHECKED
 from edgefish.data.readers.rivals import one_for_each_photo
@@ -112,19 +112,17 @@ def survey(
     def has_body(entry: Entry) -> bool:
         return bool(classes.body) and BODY in map(ids.get, entry.annotation.names)
 
-    habits = {
-        source.folder: Habits(
-            ((entry.photo.path.parent, entry.prelabelled), has_body(entry))
-            for entry in source.entries
-            if entry.annotation.names
-        )
-        for source in sources
-    }
+    def outlined(entry: Entry) -> Outlined:
+        return Outlined(entry.photo.path.parent, entry.prelabelled, has_body(entry), bool(diseases(entry)))
+
+    habits = {each.folder: Habits(outlined(e) for e in each.entries if e.annotation.names) for each in sources}
 
     def shows_no_fish(entry: Entry, data: Path) -> bool:
         is_empty_file = not entry.annotation.names and entry.format != "healthy"
         return is_empty_file and habits[data].means_no_fish(entry.photo.path.parent, entry.prelabelled)
 
+    if no_fish := sum(shows_no_fish(entry, source.folder) for entry, source in located.values()):
+        notes.append(f"Taken to show no fish: {counted(no_fish, 'photo')} without outlines. Outline any healthy fish.")
     frequency = Counter(name for entry, _ in located.values() for name in diseases(entry))
     candidates = [
         Candidate(entry.photo, entry.split, (min(diseases(entry), key=frequency.__getitem__, default=""), entry.format))

@@ -55,7 +55,16 @@ def test_the_body_is_known_only_where_bodies_are_outlined(tmp_path):
     dataset = load_dataset([tmp_path / "frames", tmp_path / "photos"], healthy=[tmp_path / "photos" / "well"])
     known = {sample.path.stem: sample.body_known for sample in dataset.samples}
     assert known == {"fish": True, "water": True, "lesion": False, "clean": False, "well": False}
-    assert not dataset.notes
+    assert [note.split(" without")[0] for note in dataset.notes] == ["Taken to show no fish: 1 photo"]
+
+
+def test_where_only_diseased_fish_are_outlined_an_empty_file_is_a_healthy_one(tmp_path):
+    labelme(tmp_path / "sick.jpg", FISH, ULCER)
+    labelme(tmp_path / "well.jpg")
+    assert {sample.path.stem: sample.body_known for sample in load_dataset([tmp_path]).samples} == {
+        "sick": True,
+        "well": False,
+    }
 
 
 def test_healthy_fish_are_not_taken_for_water_because_another_subfolder_outlines_fish(tmp_path):
