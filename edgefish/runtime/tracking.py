@@ -82,7 +82,10 @@ class Track:
         """The cost of taking each detection within reach for this fish, with its index."""
         (left, top, right, bottom), own_length = self.box, max(self.length, 4)
         range_ = 0.3 + min(1.2, (now - self.last_seen) * (FASTEST if self.sightings < 3 else 1))
+        longest = 4 * own_length if self.was_inside and self.sightings >= 3 else math.inf  # a speck is no passing fish
         for index, detection in enumerate(detections):
+            if detection.length > longest:
+                continue
             length = detection.length if detection.length > own_length else own_length
             (l, t, r, b), reach = detection.box, length * range_  # noqa: E741
             if l > right + reach or r < left - reach or t > bottom + reach or b < top - reach:
