@@ -74,7 +74,7 @@ def main():
         tested = load_dataset([folder / "data"], classes=model.spec.classes, known_splits=model.splits)
         counts += pixel_counts(model, tested.split("test"))
         clips.append(clip_row(model, clip))
-    scores = summarise(counts, model.spec.classes, model.spec.flag_share)
+    scores = summarise(counts, model.spec.classes, model.spec.min_lesion_share)
     print(markdown(["Photos", *accuracy_header()], [[len(counts), *accuracy_cells(counts, model.spec)]]))
     named, right = scores["disease_named"] or 0, scores["disease_accuracy"] or 0
     print(f"\nIt names the disease of {named:.0%} of those found, and {right:.0%} of them rightly.\n")

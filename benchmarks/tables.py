@@ -13,7 +13,10 @@ def accuracy_header():
 
 
 def accuracy_cells(counts, spec):
-    scores, (low, high) = summarise(counts, spec.classes, spec.flag_share), lesion_iou_interval(counts, spec.classes)
+    scores, (low, high) = (
+        summarise(counts, spec.classes, spec.min_lesion_share),
+        lesion_iou_interval(counts, spec.classes),
+    )
     rates = ("sensitivity", "diseased_images"), ("false_alarm_rate", "healthy_images")
     return [
         f"{100 * scores['lesion_iou']:.1f} ({100 * low:.0f}-{100 * high:.0f})",

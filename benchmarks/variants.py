@@ -33,7 +33,9 @@ def rows_of(path, options):
     medians = {graph.precision: f"{median:.1f}" for graph, median in zip(timed, ms, strict=True)}
     for graph in sorted({graph.precision: graph for graph in (*untimed, *timed)}.values(), key=lambda g: g.precision):
         model = Model(spec, lambda shape, threads, graph=graph: backends[graph.precision])
-        scores = summarise(pixel_counts(model, data.split("val") + data.split("test")), spec.classes, spec.flag_share)
+        scores = summarise(
+            pixel_counts(model, data.split("val") + data.split("test")), spec.classes, spec.min_lesion_share
+        )
         yield [
             Path(path).stem,
             graph.precision.upper(),

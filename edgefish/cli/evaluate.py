@@ -55,7 +55,7 @@ def evaluate(
             scores = summarise_classes(labels, probabilities, spec.classes.diseases)
         else:
             counts = pixel_counts(loaded, samples, progress=advance)
-            scores = summarise(counts, spec.classes, spec.flag_share)
+            scores = summarise(counts, spec.classes, spec.min_lesion_share)
             scores["lesion_iou_interval"] = lesion_iou_interval(counts, spec.classes)
     used = loaded.backend_in_use()
     lines = [f"{loaded.name} on {len(samples)} pictures of split '{split}' ({used.name}).", ""]

@@ -99,5 +99,5 @@ def eval_command(run: Path, data: list[Path]) -> str:
     trained = record.config
     same_data = [str(word) for folder in trained.healthy for word in ("--healthy", folder)]
     same_data += ["--split-by", "file"] * (trained.split_by == "file")
-    same_data += ["--split", "val"] * ("test" not in record.splits.values())
+    same_data += ["--split", "val"] * (not record.has_test)
     return command("eval", run, *data, *same_data)

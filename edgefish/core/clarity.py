@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 DARK_BELOW = 25  # levels: the brightness of the brightest hundredth of the picture
-FOULED = 0.1  # the sharpness of a whole picture through a dirty or unfocused lens
+WELL_LIT = 200  # brightening further gains nothing
+FOULED = 0.09  # the sharpness of a whole picture through a dirty or unfocused lens
 _SLIGHT_BLUR = cv2.getGaussianKernel(7, 1.5, cv2.CV_32F)
 
 
@@ -14,11 +15,23 @@ def clarity(
     rgb: np.ndarray, knows_grey: bool, dark_below: int = DARK_BELOW, blurred_below: float = FOULED
 ) -> Literal["ok", "dark", "blurred", "grey"]:
     """Of a picture at the scale at which the network sees it."""
-    if np.count_nonzero(rgb >= dark_below) < rgb.size / 100:  # blue light is light too
+    if brightness(rgb) < dark_below:  # blue light is light too
         return "dark"
     if sharpness(rgb) < blurred_below:
         return "blurred"
     return "ok" if knows_grey or not is_grey(rgb) else "grey"
+
+
+def brightness(rgb: np.ndarray) -> int:
+    """The level above which the brightest hundredth of the picture lies."""
+    levels = cv2.resize(rgb, (48, 48), interpolation=cv2.INTER_NEAREST).ravel()
+    return int(np.partition(levels, rank := -len(levels) // 100)[rank])
+
+
+def brightened(rgb: np.ndarray, least: int) -> np.ndarray:
+    """In dimmer light than it has learnt from, a network takes diseased fish for healthy."""
+    level = max(brightness(rgb), DARK_BELOW)
+    return cv2.convertScaleAbs(rgb, alpha=least / level) if level < least else rgb
 
 
 def is_grey(rgb: np.ndarray) -> bool:
@@ -31,14 +44,19 @@ def is_grey(rgb: np.ndarray) -> bool:
 def sharpness(rgb: np.ndarray) -> float:
     """The share of edge strength that a slight blur takes away: near 0 if already blurred, whatever the contrast.
 
-    Motion blurs along one axis, so the worse axis counts.
+    Edges are weighted by what the blur leaves of them, or a sensor's noise would pass for detail. Motion blurs along
+    one axis, so the worse axis counts.
     """
-    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-    if min(grey.shape) < 3 or not any(before := _edge_strengths(grey)):  # a blank picture has no edges to lose
-        return 0.0
-    after = _edge_strengths(cv2.sepFilter2D(grey, cv2.CV_32F, _SLIGHT_BLUR, _SLIGHT_BLUR))
-    return 1 - max(soft / sharp for soft, sharp in zip(after, before, strict=True) if sharp)
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    blurred = cv2.sepFilter2D(grey, cv2.CV_32F, _SLIGHT_BLUR, _SLIGHT_BLUR)
+    pairs = zip(_edges(blurred), _edges(grey), strict=True)
+    kept = [_dot(soft, soft) / before for soft, sharp in pairs if (before := _dot(soft, sharp)) > 0]
+    return 1 - max(kept, default=1)  # a blank picture has no edges to lose
 
 
-def _edge_strengths(grey: np.ndarray) -> tuple[float, float]:
-    return cv2.norm(grey[:, 2:], grey[:, :-2]), cv2.norm(grey[2:], grey[:-2])
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.einsum("ij,ij", first, second))  # np.vdot would wake the BLAS library's threads
+
+
+def _edges(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return grey[:, 2:] - grey[:, :-2], grey[2:] - grey[:-2]

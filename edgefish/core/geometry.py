@@ -152,6 +152,13 @@ def with_margin(box: tuple[int, int, int, int], picture: Size) -> tuple[int, int
     return max(0, left - x), max(0, top - y), min(picture.width, right + x), min(picture.height, bottom + y)
 
 
+def crop_window(fish: np.ndarray) -> tuple[slice, slice]:
+    """The same, for a fish that is given as a boolean picture."""
+    left, top, width, height = cv2.boundingRect(fish.view(np.uint8))
+    left, top, right, bottom = with_margin((left, top, left + width, top + height), Size.of(fish))
+    return np.s_[top:bottom, left:right]
+
+
 def resize(picture: np.ndarray, size: Size) -> np.ndarray:
     """Area averaging when reducing, bilinear when enlarging."""
     current = Size.of(picture)

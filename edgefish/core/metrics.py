@@ -59,16 +59,16 @@ def count_pixels(
     return Counts(confusion, band_counts, body_known, width, fish_share)
 
 
-def is_flagged(lesion_share: float, fish_share: float, flag_share: float) -> bool:
-    """All are shares of the picture. The water around a fish must not dilute its lesions."""
-    return lesion_share > flag_share * min(1, max(0.1, fish_share / FILLED))
+def is_flagged(lesion_share: float, fish_share: float, min_lesion_share: float) -> bool:
+    """The first two are shares of the picture, and the last is of the fish. Water must not dilute lesions."""
+    return lesion_share > min_lesion_share * min(FILLED, max(FILLED / 10, fish_share))
 
 
-def flagged_pictures(pictures: Sequence[Counts], classes: ClassScheme, flag_share: float) -> np.ndarray:
+def flagged_pictures(pictures: Sequence[Counts], classes: ClassScheme, min_lesion_share: float) -> np.ndarray:
     def lesion_share(confusion: np.ndarray) -> float:
         return confusion[:, classes.first_disease :].sum() / max(1, confusion.sum())
 
-    return np.array([is_flagged(lesion_share(each.confusion), each.fish_share, flag_share) for each in pictures])
+    return np.array([is_flagged(lesion_share(each.confusion), each.fish_share, min_lesion_share) for each in pictures])
 
 
 def ratio(part: float, whole: float) -> float | None:
@@ -137,7 +137,7 @@ def number(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
-def summarise(pictures: Sequence[Counts], classes: ClassScheme, flag_share: float) -> dict[str, Any]:
+def summarise(pictures: Sequence[Counts], classes: ClassScheme, min_lesion_share: float) -> dict[str, Any]:
     """The figures of `edgefish eval`. What cannot be measured is None."""
     first = classes.first_disease
     confusions = np.stack([picture.confusion for picture in pictures])
@@ -147,7 +147,7 @@ def summarise(pictures: Sequence[Counts], classes: ClassScheme, flag_share: floa
     pixels, lesion = confusions.sum((1, 2)), pooled_overlap(confusions, first)
     true_area = confusions[:, first:].sum((1, 2))
     diseased, small = true_area > 0, true_area < SMALL_LESION_SHARE * pixels
-    flagged = flagged_pictures(pictures, classes, flag_share)
+    flagged = flagged_pictures(pictures, classes, min_lesion_share)
     found = diseased & flagged & (lesion[:, 0] > 0)
     verdicts = [(counts[first:].sum(1).argmax(), counts[:, first:].sum(0).argmax()) for counts in confusions[found]]
     named = [truth == said for truth, said in verdicts if classes.diseases[said] != UNCERTAIN]

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from edgefish.core.backend import Backend, Scores
+from edgefish.core.clarity import brightened
 from edgefish.core.close_up import part_with_fish
 from edgefish.core.errors import InputError
-from edgefish.core.geometry import CropFit, Fit, Size
+from edgefish.core.geometry import CropFit, Fit, Size, resize
 from edgefish.core.model_file import STARTER, STARTER_CAUTION
 from edgefish.core.prediction import Prediction, finite, softmax
 from edgefish.core.spec import ModelSpec, Shape
@@ -91,6 +92,6 @@ class Model:
         return Prediction(self.spec, fit, maps[0], disease[0])
 
     def _infer(self, rgb: np.ndarray, fit: Fit) -> Scores:
-        picture = fit.place(rgb)
+        picture = fit.place(brightened(resize(rgb, fit.content), self.spec.least_brightness))
         with self._lock:
             return self.backend("photo" if fit.canvas == self.spec.photo_size else "frame").infer(picture[None])

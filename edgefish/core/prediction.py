@@ -198,7 +198,7 @@ class Prediction:
         """Whether its lesions are enough to report."""
         figures, area = self.measurement, self.fit.source.area
         fish_share = 1 if figures.body_area is None else figures.body_area / area
-        return is_flagged(figures.share_of_picture, fish_share, self.spec.flag_share)
+        return is_flagged(figures.share_of_picture, fish_share, self.spec.min_lesion_share)
 
     @cached_property
     def _measured_lesions(self) -> tuple[np.ndarray, np.ndarray]:

@@ -21,10 +21,11 @@ class ModelSpec(BaseModel):
     photo_size: Size
     frame_size: Size
     lesion_threshold: float = Field(0.5, gt=0, lt=1)
-    flag_share: float = 0.001  # see core.metrics.is_flagged
+    min_lesion_share: float = Field(0.005, ge=0, lt=1)  # of a fish, for it to be flagged
     disease_per_lesion: bool = True  # False keeps the paper's argmax at each pixel
     naming_confidence: float = Field(0, ge=0, le=1)  # a lesion whose disease is less likely than this is UNCERTAIN
     knows_grey: bool = False  # it learnt lesions from pictures without colour too
+    least_brightness: int = Field(0, ge=0, le=255)  # that it learnt from; see core.clarity.brightened
     synthetic: bool = False
 
     def naming_above(self, confidence: float) -> "ModelSpec":

@@ -76,7 +76,7 @@ def score(model: Model, samples: Sequence[Labelled], *, bands: bool = True) -> d
     spec = model.spec
     if spec.task == "classify":
         return summarise_classes(*class_probabilities(model, samples), spec.classes.diseases)
-    return summarise(pixel_counts(model, samples, bands=bands), spec.classes, spec.flag_share)
+    return summarise(pixel_counts(model, samples, bands=bands), spec.classes, spec.min_lesion_share)
 
 
 def _photos(model: Model, samples: Sequence[Labelled], progress: Progress) -> Iterator[tuple[Labelled, np.ndarray]]:

@@ -113,7 +113,7 @@ class Gate:
         if self.spec.task == "classify":
             return score(model, self.validation), []
         counts = pixel_counts(model, self.validation)
-        return summarise(counts, self.spec.classes, self.spec.flag_share), counts
+        return summarise(counts, self.spec.classes, self.spec.min_lesion_share), counts
 
     def _paired_drops(self, counts: list[Counts]) -> list[str]:
         """The drops that are too large beyond chance. Row 0 of the resamples is the pictures as they are."""
@@ -130,7 +130,9 @@ class Gate:
         }
         drops["the IoU of all lesions falls"] = np.subtract(*band_scores(pooled_overlap(resampled, first)))
         healthy = ~both[0, :, first:].any((1, 2))
-        flagged = [flagged_pictures(side, self.spec.classes, self.spec.flag_share) for side in (self._counts, counts)]
+        flagged = [
+            flagged_pictures(side, self.spec.classes, self.spec.min_lesion_share) for side in (self._counts, counts)
+        ]
         alarms = healthy * np.array(flagged, int)
         drops["false alarms rise"] = sums(alarms[1] - alarms[0]) / np.maximum(sums(healthy), 1)
         return [

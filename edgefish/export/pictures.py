@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from edgefish.core.close_up import close_up_scale
-from edgefish.core.geometry import Fit, Size, resize, resize_labels, with_margin
+from edgefish.core.geometry import Fit, Size, crop_window, resize, resize_labels
 from edgefish.core.spec import ModelSpec, Shape
 from edgefish.data.cache import Kept
 from edgefish.data.sample import Labels
@@ -62,7 +61,5 @@ def _fish_of(picture: Kept) -> np.ndarray:
 def _fish_crops(frame: Kept, fish: np.ndarray) -> Iterator[Picture]:
     areas = np.bincount(fish.ravel())[1:]
     for index in np.argsort(-areas)[: min(CROPS_PER_FRAME, np.count_nonzero(areas))]:
-        left, top, width, height = cv2.boundingRect((fish == index + 1).view(np.uint8))
-        left, top, right, bottom = with_margin((left, top, left + width, top + height), Size.of(fish))
-        window = np.s_[top:bottom, left:right]
+        window = crop_window(fish == index + 1)
         yield FishCrop(frame, window, Size.of(fish[window]))

@@ -20,7 +20,7 @@ def thresholds_for(model: Model, pictures: Sequence[Kept], false_alarms: float) 
         for threshold, found in counts.items():
             mask = prediction.at_threshold(threshold).mask_at(Size.of(truth))
             found.append(count_pixels(mask, truth, classes, kept.body_known, bands=False))
-    scores = {threshold: summarise(found, classes, model.spec.flag_share) for threshold, found in counts.items()}
+    scores = {threshold: summarise(found, classes, model.spec.min_lesion_share) for threshold, found in counts.items()}
     healthy, needed = scores[0.5]["healthy_images"], math.ceil(0.5 / false_alarms)
     if healthy < needed or not scores[0.5]["diseased_images"]:
         raise InputError(

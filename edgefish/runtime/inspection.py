@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from edgefish.core.backend import BODY, LESION, Backend
-from edgefish.core.clarity import sharpness
+from edgefish.core.clarity import brightened, sharpness
 from edgefish.core.geometry import CropFit, Fit, Size, resize_labels
 from edgefish.core.prediction import NonFiniteScores, Prediction, finite
 from edgefish.core.records import Passage, Record, SourceClosed
@@ -84,7 +84,7 @@ class Inspector:
             fit = CropFit(view.crop.size, self._spec.photo_size)
             rgb = view.crop.rgb(fit.content)
             if sharpness(rgb) >= self._thresholds.min_sharpness:
-                sharp.append((view, fit, fit.place(rgb)))
+                sharp.append((view, fit, fit.place(brightened(rgb, self._spec.least_brightness))))
         if len(sharp) < case.least_views:
             return case.unassessed("blurred")
         maps, disease = self._backend.infer(np.stack([canvas for _, _, canvas in sharp]))
@@ -113,7 +113,7 @@ class Inspector:
             measurement = replace(measurement, body_area=expected_area, share_of_body=share)
         elif measurement.body_area < 0.3 * expected_area or _in_pieces(on_picture, self._spec):
             return None
-        flagged = (measurement.share_of_body or 0) > self._thresholds.min_lesion_share
+        flagged = (measurement.share_of_body or 0) > self._spec.min_lesion_share
         return Finding(view.crop, shown, measurement, flagged, view.clear, view.quality, view.owner)
 
 

@@ -18,7 +18,7 @@ from edgefish.core.errors import InputError
 from edgefish.core.model import Model
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.core.records import VERDICTS, FrameRecord, Passage, Record, Sink, SourceOpened, Viewer
-from edgefish.runtime.settings import LoopSettings, Thresholds
+from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources.base import Source
 from edgefish.runtime.timing import Timings
 from edgefish.runtime.watch import Watch
@@ -164,9 +164,8 @@ class Loop:
     def _opened(self, source: Source) -> SourceOpened:
         models = [self._model] if self._judge is self._model else [self._model, self._judge]
         # The same weights at another size or threshold flag other fish, so they count as another model.
-        own, usual = self._settings.thresholds, Thresholds()
-        specs = [Thresholds(lesion=own.lesion).applied_to(model.spec) for model in models]
-        shares = [str(own.min_lesion_share)] * (own.min_lesion_share != usual.min_lesion_share)
+        own = self._settings.thresholds.model_copy(update={"judge_grey": False})
+        specs = [own.applied_to(model.spec) for model in models]
         identity = [model.fingerprint for model in models] + [s.model_dump_json(exclude_defaults=True) for s in specs]
         return SourceOpened(
             camera=source.camera.name,
@@ -175,8 +174,8 @@ class Loop:
             time=source.start,
             recording=source.recording,
             model_name=" + ".join(model.name for model in models),
-            model_fingerprint=hashlib.sha256("+".join(identity + shares).encode()).hexdigest()[:16],
-            model_accuracy=self._judge.accuracy if specs[-1] == self._judge.spec and not shares else {},
+            model_fingerprint=hashlib.sha256("+".join(identity).encode()).hexdigest()[:16],
+            model_accuracy=self._judge.accuracy if specs[-1] == self._judge.spec else {},
             synthetic_model=any(model.spec.synthetic for model in models),
             per_fish=bool(self._model.spec.classes.body),
             region=source.camera.region,

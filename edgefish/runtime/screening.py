@@ -6,7 +6,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from edgefish.core.backend import Backend, Scores
+from edgefish.core.clarity import brightened
 from edgefish.core.geometry import WHOLE, Fit, Size
 from edgefish.core.prediction import NonFiniteScores, Prediction
 from edgefish.core.spec import ModelSpec
@@ -48,12 +51,16 @@ def prepare(
         cells = thumbnail(rgb, fit)
         state, changed = condition.check(rgb, cells, shot.position)
         clock = timings.lap("scale", clock)
-        job = Job(
-            shot, index, fit, fit.place(rgb), cells, state, changed, condition.is_between_steps(shot.position), dropped
-        )
+        canvas = _canvas(rgb, fit, spec)
+        job = Job(shot, index, fit, canvas, cells, state, changed, condition.is_between_steps(shot.position), dropped)
         timings.lap("copy", clock)
         yield job
         clock, dropped = time.perf_counter(), 0
+
+
+def _canvas(rgb: np.ndarray, fit: Fit, spec: ModelSpec) -> np.ndarray:
+    """Only a picture that is judged whole is brightened. Fish are found as well without, and with fewer false ones."""
+    return fit.place(rgb if spec.classes.body else brightened(rgb, spec.least_brightness))
 
 
 def _frame_fit(region: Size, whole: Size, spec: ModelSpec) -> Fit:
@@ -67,7 +74,7 @@ def second_look(job: Job, spec: ModelSpec) -> Job | None:
         return None
     fit = spec.fit(job.fit.source, shape)
     rgb = job.shot.picture.rgb(fit.detail)
-    return replace(job, fit=fit, canvas=fit.place(rgb), cells=thumbnail(rgb, fit), prediction=None, fish=[])
+    return replace(job, fit=fit, canvas=_canvas(rgb, fit, spec), cells=thumbnail(rgb, fit), prediction=None, fish=[])
 
 
 def infer(job: Job, backend: Backend, timings: Timings) -> Scores:

@@ -37,9 +37,9 @@ class Camera(Strict):
 class Thresholds(Strict):
     lesion: float | None = Field(default=None, gt=0, lt=1)  # a pixel's probability; by default the model's own
     fish: float = Field(default=0.8, gt=0, lt=1)  # a passage's mean probability of being a fish
-    min_lesion_share: float = Field(default=0.005, ge=0, lt=1)  # of the body, for a view to show a lesion
+    min_lesion_share: float | None = Field(default=None, ge=0, lt=1)  # of the body; by default the model's own
     min_fish_pixels: int = Field(default=80, ge=0)  # a shorter fish is not assessable
-    min_sharpness: float = Field(default=0.12, ge=0, lt=1)  # nor is a more blurred one
+    min_sharpness: float = Field(default=0.11, ge=0, lt=1)  # nor is a more blurred one
     dark_below: int = Field(default=DARK_BELOW, ge=0, le=255)
     frozen_after: float = Field(default=30.0, gt=0)  # seconds without a new picture
     judge_grey: bool = False  # even with a model that learnt only from colour
@@ -49,8 +49,12 @@ class Thresholds(Strict):
         return math.log(self.fish / (1 - self.fish))
 
     def applied_to(self, spec: ModelSpec) -> ModelSpec:
-        changes = {"lesion_threshold": self.lesion, "knows_grey": self.judge_grey}
-        return spec.model_copy(update={key: value for key, value in changes.items() if value})
+        changes = {
+            "lesion_threshold": self.lesion,
+            "min_lesion_share": self.min_lesion_share,
+            "knows_grey": self.judge_grey or None,
+        }
+        return spec.model_copy(update={key: value for key, value in changes.items() if value is not None})
 
 
 class LoopSettings(Strict):

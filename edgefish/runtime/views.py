@@ -14,6 +14,7 @@ from edgefish.runtime.splitting import Detection
 LARGEST_CROP = Size(640, 640)
 SPACING = 0.35  # seconds between views, so that one flash of light cannot spoil two
 ENOUGH = 3
+SLIVER = 0.7  # of the fish's largest view
 OTHER_COLOUR = 30.0  # levels
 
 
@@ -68,10 +69,18 @@ def nearer_to_others(owner: np.ndarray, size: Size) -> np.ndarray | None:
 def trusted(views: list[View]) -> list[View]:
     """While enough remain, leave out views that are crowded, or that show another fish after a mix-up."""
     clear = [view for view in views if view.clear]
-    views = clear if len(clear) >= ENOUGH else views
+    views = clear if len(clear) >= ENOUGH else _without_slivers(views)
     usual = np.median([view.colour for view in views], 0)
     alike = [view for view in views if math.dist(view.colour, usual) < OTHER_COLOUR]
     return alike if len(alike) >= ENOUGH else views
+
+
+def _without_slivers(views: list[View]) -> list[View]:
+    """A near fish is seldom whole in the picture, and its snout coming in must not outvote its flank."""
+    areas = [np.count_nonzero(view.owner == 1) for view in views]
+    least = min(SLIVER * max(areas), *sorted(areas)[-2:])
+    at_edge = (min(view.box) == 0 or max(view.box) == 1 for view in views)
+    return [view for view, area, cut_off in zip(views, areas, at_edge, strict=True) if area >= least or not cut_off]
 
 
 class Views:

@@ -16,6 +16,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from edgefish.core.errors import EdgefishError
 from edgefish.core.files import atomic_path
 from edgefish.core.parallel import Progress
+from edgefish.core.spec import ModelSpec
 from edgefish.data.cache import kept_in
 from edgefish.data.scoring import score
 from edgefish.train.backend import torch_model
@@ -78,7 +79,9 @@ class Trainer:
                 validation = score(torch_model(self.result.eval(), self.pictures.spec), self.validation, bands=False)
                 row |= {
                     "validation": validation,
-                    "score": selection_score(validation, self.config.network, row["epoch"] / self.epochs),
+                    "score": selection_score(
+                        validation, self.config.network, self.pictures.spec, row["epoch"] / self.epochs
+                    ),
                 }
                 self.history.append(row | {"seconds": time.perf_counter() - started})
                 started = time.perf_counter()
@@ -136,7 +139,9 @@ class Trainer:
         self.history = self.run.history()[: state["rows"]]
 
 
-def selection_score(validation: dict[str, Any], network: str, done: float) -> float:
+def selection_score(validation: dict[str, Any], network: str, spec: ModelSpec, done: float) -> float:
     """What picks the best epoch. `done` is the share of the run so far."""
+    if spec.task == "segment" and spec.classes.diseases and not validation["diseased_images"]:
+        return done  # or an epoch that finds nothing would win
     keys = {"edge": ("lesion_iou", "body_iou", "miou"), "transunet": ("miou",)}.get(network, ("accuracy",))
     return float(np.mean([validation[key] or 0 for key in keys])) + LATE_BONUS * done * (network == "edge")

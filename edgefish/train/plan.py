@@ -11,11 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from edgefish.core.clarity import is_grey
 from edgefish.core.classes import UNCERTAIN
 from edgefish.core.errors import InputError
-from edgefish.core.geometry import Size
-from edgefish.core.parallel import Note, Progress, in_order
+from edgefish.core.parallel import Note, Progress
 from edgefish.core.spec import ModelSpec
 from edgefish.data.cache import AnySample, keep
 from edgefish.data.sample import Dataset, Sample
@@ -24,13 +22,13 @@ from edgefish.data.unlabelled import unlabelled_photos
 from edgefish.train.batches import training_window
 from edgefish.train.config import TrainConfig
 from edgefish.train.distillation import Teacher
+from edgefish.train.experience import at_random, with_experience
 from edgefish.train.networks import make_spec
 from edgefish.train.run_folder import RunRecord, weights_bytes
 from edgefish.train.warm_start import Trained, is_starter, with_found_bodies
 
 CALIBRATION_PICTURES = 64  # of each shape
 VALIDATION_PICTURES = 500
-GREY_SHARE = 0.1
 # With no --epochs, a run sees about this many pixels: under ten minutes' work for two CPU cores.
 DEFAULT_PIXELS = 40_000 * 224 * 224
 DEFAULT_EPOCHS = (10, 150)
@@ -69,16 +67,17 @@ def make_plan(
     spec = make_spec(config, labelled.classes, [sample.size for sample in training])
     drawn = fmean(isinstance(sample, Sample) and sample.synthetic for sample in training)
     synthetic = drawn > 0.5 or any(each.spec.synthetic for each in (parent, mentor) if each)
-    spec = spec.model_copy(update={"knows_grey": _has_grey_lesions(training), "synthetic": synthetic})
+    spec = spec.model_copy(update={"synthetic": synthetic})
     if config.epochs is None:
         epochs = math.ceil(DEFAULT_PIXELS / (len(training) * training_window(config, spec).area))
         config = config.model_copy(update={"epochs": int(np.clip(epochs, *DEFAULT_EPOCHS))})
-    for message in _cautions(config, spec, training, parent):
+    for message in _cautions(config, spec, training, validation, parent):
         note(message)
     found_bodies = []
     if parent and config.task == "segment" and spec.classes.body:
         found_bodies = [sample.key for sample in training if not sample.body_known]
         training = with_found_bodies(training, parent)
+    spec = with_experience(spec, training)
     splits, teacher, unlabelled = labelled.splits, Teacher(mentor, spec) if mentor else None, []
     if teacher and config.unlabelled:
         if teacher.unknown:
@@ -91,9 +90,12 @@ def make_plan(
         data=[path.resolve() for path in data],
         splits=splits | {sample.key: "train" for sample in unlabelled},
         left_out=sorted(labelled.left_out),
+        has_test=bool(labelled.split("test")),
         data_digest="",
     )
-    return Plan(record, training, _some(validation, VALIDATION_PICTURES), unlabelled, teacher, frozenset(found_bodies))
+    return Plan(
+        record, training, at_random(validation, VALIDATION_PICTURES), unlabelled, teacher, frozenset(found_bodies)
+    )
 
 
 def stage_pictures(folder: Path, plan: Plan, progress: Progress) -> str:
@@ -117,9 +119,16 @@ def stage_pictures(folder: Path, plan: Plan, progress: Progress) -> str:
     return digest.hexdigest()
 
 
-def _cautions(config: TrainConfig, spec: ModelSpec, training: list[Any], parent: Trained | None) -> Iterator[str]:
+def _cautions(
+    config: TrainConfig, spec: ModelSpec, training: list[Any], validation: list[Any], parent: Trained | None
+) -> Iterator[str]:
     if not spec.classes.diseases:
         yield "No lesions are outlined, so this model will find fish but judge none. Run it with an --inspector."
+    elif config.task == "segment":
+        if not any(sample.diseases for sample in validation):
+            yield "No validation picture has a lesion, so nothing will show whether lesions are found. Add photos."
+        if all(sample.diseases for sample in training):
+            yield "Every training picture has lesions, so expect false alarms. Add healthy fish with --healthy."
     if UNCERTAIN in spec.classes.diseases:
         yield f"'{UNCERTAIN}' will be learnt as a disease of its own. `edgefish data check` names those outlines."
     if config.lpfa and config.lpfa_warmup >= (config.epochs or 0):
@@ -134,16 +143,6 @@ def _cautions(config: TrainConfig, spec: ModelSpec, training: list[Any], parent:
         yield f"{config.init} also learnt from --healthy {some(parent.config.healthy)}. Add it, or expect false alarms."
 
 
-def _has_grey_lesions(samples: list[AnySample]) -> bool:
-    """Night frames of healthy fish do not teach what a lesion looks like without its colour."""
-    chosen = _some([each for each in samples if isinstance(each, Sample) and each.diseases] or samples, 40)
-    return fmean(in_order(lambda each: is_grey(each.read_photo(Size(64, 64))), chosen)) >= GREY_SHARE
-
-
 def _calibration(samples: list[AnySample], spec: ModelSpec) -> list[AnySample]:
     by_shape = ([sample for sample in samples if spec.shape_for(sample.size) == shape] for shape in spec.shapes)
-    return [sample for group in by_shape for sample in _some(group, CALIBRATION_PICTURES)]
-
-
-def _some(samples: list[Any], most: int) -> list[Any]:
-    return [samples[index] for index in sorted(np.random.default_rng(0).permutation(len(samples))[:most])]
+    return [sample for group in by_shape for sample in at_random(group, CALIBRATION_PICTURES)]

@@ -32,6 +32,7 @@ class RunRecord(BaseModel):
     data: list[Path]
     splits: dict[str, str]  # picture key -> split
     left_out: list[str] = []  # the keys of photos in its data that it neither learns from nor is judged on
+    has_test: bool = True  # in its own data: `splits` also has those of the models that it builds on
     data_digest: str  # of the training and validation pictures, labels and teacher, which a resumed run must share
 
 

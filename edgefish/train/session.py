@@ -161,9 +161,10 @@ def _follow(trainer: Trainer, note: Note, progress: Progress) -> None:
             if count < 2 or 10 * epoch // trainer.epochs > 10 * before // trainer.epochs:
                 of_segmenter = "lesion_iou" if trainer.pictures.spec.classes.diseases else "body_iou"
                 key = "accuracy" if "accuracy" in row["validation"] else of_segmenter
+                score = "-" if row["validation"][key] is None else f"{row['validation'][key]:.3f}"
                 recent = [row["seconds"] for row in trainer.history[earlier_rows + 1 :][-10:]] or [row["seconds"]]
                 minutes = (trainer.epochs - epoch) / (epoch - before) * sum(recent) / len(recent) / 60
                 note(
                     f"Epoch {epoch}/{trainer.epochs}: loss {row['training']['loss']:.3f}, validation "
-                    f"{key.replace('_iou', ' IoU')} {row['validation'][key] or 0:.3f}; about {minutes:.1f} min left."
+                    f"{key.replace('_iou', ' IoU')} {score}; about {minutes:.1f} min left."
                 )

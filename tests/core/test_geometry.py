@@ -3,7 +3,7 @@ import pytest
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
-from edgefish.core.geometry import CELL, PAD_VALUE, Fit, Size, resize
+from edgefish.core.geometry import CELL, PAD_VALUE, CropFit, Fit, Size, resize
 from edgefish.core.spec import ModelSpec
 
 
@@ -30,6 +30,17 @@ def test_a_portrait_picture_keeps_its_detail_and_comes_back_upright(source, turn
     rgb = np.random.default_rng(0).integers(256, size=(*source[::-1], 3), dtype=np.uint8)
     assert (fit.turned, fit.content) == (turned, source)
     assert (fit.unpad(fit.place(rgb)[..., 1]) == rgb[..., 1]).all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_crop_lies_in_the_middle_of_its_own_surroundings_and_comes_back(seed):
+    random = np.random.default_rng(seed)
+    fit = CropFit(Size(*random.integers(40, 400, 2).tolist()), Size(*(32 * random.integers(2, 9, 2)).tolist()))
+    fish = random.integers(1, 256, (fit.content.height - 2, fit.content.width - 2, 3), np.uint8)
+    placed = fit.place(crop := np.pad(fish, [(1, 1), (1, 1), (0, 0)]))
+    assert Size.of(placed) == fit.canvas and np.count_nonzero(placed) == fish.size
+    assert np.abs(np.argwhere(placed[..., 0]).mean(0)[::-1] - np.divide(fit.canvas, 2)).max() <= CELL
+    assert np.array_equal(fit.unpad(placed[::CELL, ::CELL, 0]), crop[::CELL, ::CELL, 0])
 
 
 def test_reducing_averages_instead_of_sampling():

@@ -31,7 +31,7 @@ def boundary_iou(pairs, select):
 
 
 def scores_of(pairs, **options):
-    return summarise([count_pixels(ours, theirs, CLASSES, **options) for ours, theirs in pairs], CLASSES, 0.001)
+    return summarise([count_pixels(ours, theirs, CLASSES, **options) for ours, theirs in pairs], CLASSES, 0.005)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -107,7 +107,7 @@ def test_classifier_scores_equal_scikit_learns(seed):
 def test_compare_and_eval_both_leave_unnamed_lesions_out_of_their_means():
     classes, random = ClassScheme(body="fish", diseases=("ulcer", UNCERTAIN)), np.random.default_rng(0)
     counts = [count_pixels(blobs(random, (60, 80)), blobs(random, (60, 80)), classes) for _ in range(3)]
-    scores = summarise(counts, classes, 0.001)
+    scores = summarise(counts, classes, 0.005)
     assert scores["miou"] == pytest.approx(np.mean([scores["per_class"][name]["iou"] for name in classes.names[:3]]))
     for name, values in resampled_segmentation(counts, classes).items():
         assert values[0] == pytest.approx(scores[name])
@@ -122,4 +122,4 @@ def test_a_small_fishs_lesion_is_not_diluted_by_the_water(fish, lesion, flagged,
     truth, said = np.zeros((2, 100, 1000), np.uint8)
     said.flat[: 100 * fish] = 1
     said.flat[: round(100 * lesion)] = 2
-    assert summarise([count_pixels(said, truth, CLASSES, body_known)], CLASSES, 0.001)["false_alarm_rate"] == flagged
+    assert summarise([count_pixels(said, truth, CLASSES, body_known)], CLASSES, 0.005)["false_alarm_rate"] == flagged

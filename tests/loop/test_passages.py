@@ -389,3 +389,32 @@ def test_without_rims_the_fish_are_the_connected_bodies(seed):
         left, top, right, bottom = fish.box
         assert np.array_equal(fish.mask, labels[top:bottom, left:right] == expected[fish.box])
         assert fish.area == fish.mask.sum()
+
+
+def with_spec(**fields):
+    model = stand_in()
+    model.spec = model.spec.model_copy(update=fields)
+    return model
+
+
+@pytest.mark.parametrize(("least", "verdict"), [(0, "healthy"), (250, "lesion")])
+def test_a_lesion_in_dim_light_is_seen_on_the_closer_look(clip, least, verdict):
+    video = clip([cv2.convertScaleAbs(rgb, alpha=0.75) for rgb in crossing(spot=(185, 210, 0))])
+    assert verdicts(watch(video, model=with_spec(least_brightness=least))) == [verdict]
+
+
+def test_the_least_lesion_is_the_models_own_unless_the_site_sets_one(clip):
+    video, model = clip(crossing(spot=ULCER)), with_spec(min_lesion_share=0.2)
+    assert verdicts(watch(video, model=model)) == ["healthy"]
+    assert verdicts(watch(video, model=model, thresholds={"min_lesion_share": 0})) == ["lesion"]
+
+
+def test_a_near_fishs_snout_does_not_outvote_its_flank(clip):
+    pictures = [paint(Painted(x, length=0.95, spot=ULCER)) for x in np.linspace(-0.45, 1.45, 30)]
+    assert verdicts(watch(clip(pictures))) == ["lesion"]
+
+
+def test_a_near_fish_does_not_take_over_a_small_ones_track(clip):
+    small = [paint(Painted(x, 0.15, length=0.15)) for x in np.linspace(0.15, 0.4, 20)]
+    near = [paint(Painted(x, 0.6, length=0.7)) for x in np.linspace(0.5, 1.3, 20)]
+    assert len(watch(clip(small + near)).passages()) == 2

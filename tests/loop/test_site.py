@@ -19,7 +19,7 @@ def test_the_example_is_valid_with_and_without_its_comments(tmp_path):
     (tmp_path / "site.toml").write_text(everything, encoding="utf-8-sig", newline="\r\n")
     full = read_site(tmp_path / "site.toml")
     assert len(full.cameras) == 4 and full.alerts.mqtt
-    assert full.thresholds.model_copy(update={"lesion": None}) == site.thresholds  # the comments show the defaults
+    assert full.thresholds.model_copy(update={"lesion": None, "min_lesion_share": None}) == site.thresholds
 
 
 @pytest.mark.parametrize(

@@ -82,3 +82,12 @@ def test_init_keeps_the_parents_body_class_where_no_lesion_lies_on_it(first, tmp
         labelme(tmp_path / f"apart/{number}.jpg", shape, picture=texture(number))
     succeeds("train", tmp_path / "apart", *QUICK, "--init", first, "--out", tmp_path / "second")
     assert RunFolder(tmp_path / "second").record().spec.classes.names == ("background", "smolt", "ulcer")
+
+
+def test_data_that_cannot_judge_a_model_is_named_and_keeps_the_last_epoch(data, tmp_path):
+    shutil.rmtree(data / "test")
+    for photo in data.glob("val/*.jpg"):
+        labelme(photo, FISH | {"label": "smolt"})
+    result = edgefish("train", data, "--init", "starter", "--size", "64x64", "--epochs", 3, "--out", tmp_path / "run")
+    assert "No validation picture has a lesion" in result.err and "Every training picture has lesions" in result.err
+    assert "Best of 3 epochs: 3" in result.out and result.out.rstrip().endswith("--split val")
