@@ -9,7 +9,7 @@ import numpy as np
 
 from edgefish.core.backend import Backend, Scores
 from edgefish.core.clarity import brightened
-from edgefish.core.close_up import part_with_fish
+from edgefish.core.close_up import joined, parts_with_fish
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import CropFit, Fit, Size, resize
 from edgefish.core.model_file import STARTER, STARTER_CAUTION
@@ -27,6 +27,7 @@ class Model:
     accuracy: dict[str, Any] = field(default_factory=dict, repr=False)  # on validation, with the keys of `eval`
     splits: dict[str, str] = field(default_factory=dict, repr=False)  # picture key -> split, for its training data
     resplit: bool = False  # training pooled the data's own splits and dealt them again
+    most_crops: int = field(default=32, repr=False)  # for closer looks at one photo
     _backends: dict[Shape, Backend] = field(default_factory=dict, init=False, repr=False)
     _lock: Any = field(default_factory=threading.Lock, init=False, repr=False)  # threads may share `predict`
 
@@ -60,12 +61,13 @@ class Model:
 
         If it is a reduced copy, `size` is the original's size, and `read` gives a copy of at least a wanted size.
         """
-        whole = self.look_at_whole(rgb, size)
-        if part := part_with_fish(whole):
-            crop = part.cut(read(part.whole) if read else rgb)
-            closer = self._look(crop, CropFit(Size.of(crop), self.spec.photo_size))
-            return part.joined(whole, closer) if closer.is_close_up else whole
-        return whole
+        first, looks = self.look_at_whole(rgb, size), []
+        if parts := parts_with_fish(first, self.most_crops):
+            detailed = resize(read(parts[0].whole) if read else rgb, parts[0].whole)
+            for part in parts:
+                closer = self._look(detailed[part.window()], CropFit(part.size, self.spec.photo_size))
+                looks += [(part, closer)] * closer.is_close_up
+        return joined(first, looks) if looks else first
 
     def look_at_whole(self, rgb: np.ndarray, size: Size | None = None) -> Prediction:
         self._check(rgb, "segment")

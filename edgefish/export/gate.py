@@ -28,7 +28,7 @@ from edgefish.core.metrics import (
     summarise,
 )
 from edgefish.core.model import Model
-from edgefish.core.prediction import NonFiniteScores, Prediction
+from edgefish.core.prediction import NonFiniteScores
 from edgefish.core.spec import ModelSpec
 from edgefish.data.scoring import pixel_counts, score
 from edgefish.export.pictures import Picture, network_input
@@ -46,13 +46,6 @@ class Verdict:
     agreement: float
     failures: list[str]
     near_miss: bool = False  # the main score alone fails, by no more than chance explains
-
-
-class _OneLook(Model):
-    """A graph is judged on the pictures that it is given, with no closer look that rounding could shift."""
-
-    def predict(self, rgb: np.ndarray, size: Size | None = None, read: object = None) -> Prediction:
-        return self.look_at_whole(rgb, size)
 
 
 class Gate:
@@ -109,7 +102,7 @@ class Gate:
         return Verdict(accuracy, agreed, failures + missed, not failures and allowed < before - after <= 2 * allowed)
 
     def _score(self, backend: Backend) -> tuple[dict[str, Any], list[Counts]]:
-        model = _OneLook(self.spec, lambda shape, threads: backend)
+        model = Model(self.spec, lambda shape, threads: backend, most_crops=0)  # rounding could shift a crop
         if self.spec.task == "classify":
             return score(model, self.validation), []
         counts = pixel_counts(model, self.validation)

@@ -76,7 +76,9 @@ class Trainer:
             if (self.epochs - row["epoch"]) % every:
                 continue
             if self.accelerator.is_main_process:
-                validation = score(torch_model(self.result.eval(), self.pictures.spec), self.validation, bands=False)
+                model = torch_model(self.result.eval(), self.pictures.spec)
+                model.most_crops = 1  # one for each fish of a frame would take as long as the epoch
+                validation = score(model, self.validation, bands=False)
                 row |= {
                     "validation": validation,
                     "score": selection_score(

@@ -40,7 +40,19 @@ def test_more_of_a_photo_is_read_only_for_a_closer_look():
     assert [sizes_read(length) for length in (0.9, 0.2)] == [0, 1]
 
 
-def test_fish_far_apart_in_a_square_still_take_the_frame_shape():
+def test_fish_far_apart_in_a_square_still_take_the_frame_shape_and_then_a_crop_each():
     backend = ByColour()
     stand_in(backend).predict(paint(Painted(0.15, 0.1, 0.2), Painted(0.85, 0.9, 0.2), size=Size(600, 600)))
-    assert [shape[1:3] for shape in backend.calls] == [(128, 128), (144, 256)]
+    assert [shape[1:3] for shape in backend.calls] == [(128, 128), (144, 256), (128, 128), (128, 128)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_each_fish_on_a_tray_is_outlined_as_finely_as_one_alone(seed):
+    random = np.random.default_rng(seed)
+    places = [(x, y) for x in (0.15, 0.5, 0.85) for y in (0.12, 0.5, 0.88)]
+    fish = [Painted(x, y, random.uniform(0.17, 0.27), ULCER, random.uniform(-0.2, 0.2)) for x, y in places]
+    rgb = paint(*fish, size=Size(1600, 1200))
+    rgb = rgb.swapaxes(0, 1).copy() if seed % 2 else rgb
+    found, lesion = stand_in().predict(rgb), (rgb == ULCER).all(2)
+    assert len(found.lesions) == 9 and overlap(found.mask == 2, lesion) > 0.8
+    assert overlap(stand_in().look_at_whole(rgb).mask == 2, lesion) < 0.8
