@@ -17,7 +17,7 @@ from edgefish.data.matching import View, are_copies, describe
 from edgefish.data.shortlist import NEIGHBOURS, shortlist
 from edgefish.data.source import Photo, for_each
 
-CACHE_FILE = "grouping-1.sqlite"  # the number is its version: raise it when views or the rule for copies change
+CACHE_FILE = "grouping-2.sqlite"  # the number is its version: raise it when views or the rule for copies change
 BATCH = 128  # photos between commits, so that an interrupted run keeps its work
 DELEGATES = 3
 
@@ -80,7 +80,10 @@ def _group(
     if result not in cache:
         views = [(owner, f"{key} {number}") for owner, key in enumerate(everything) for number in (0, 1)]
         owners, names = zip(*((owner, name) for owner, name in views if name in cache), strict=True)
-        labels = _link(lru_cache(1024)(lambda index: _unpack(cache.get(names[index]))), owners, progress)
+        view = lru_cache(1024)(lambda index: _unpack(cache.get(names[index])))
+        labels = _link(view, owners, False, progress)
+        if np.bincount(labels).max() > len(labels) / 2:  # a fixed camera's background has outweighed small fish
+            labels = _link(view, owners, True, progress)
         cache.put([(result, json.dumps(labels).encode())])
     group = dict(zip(everything, json.loads(cache.get(result)), strict=True))
     return Grouping(keys, [group[key] for key in keys], {key: group[key] for key in absent})
@@ -103,7 +106,7 @@ def _keys(cache: _Cache, photos: Sequence[Photo], progress: Progress) -> list[st
     return keys
 
 
-def _link(view: Callable[[int], View], owners: Sequence[int], progress: Progress) -> list[int]:
+def _link(view: Callable[[int], View], owners: Sequence[int], strict: bool, progress: Progress) -> list[int]:
     """Each photo's group number. `owners` gives the photo of each view, in rising order."""
     parents = list(range(owners[-1] + 1))
 
@@ -119,7 +122,7 @@ def _link(view: Callable[[int], View], owners: Sequence[int], progress: Progress
         compared.update(pairs)
         for done, (first, second) in enumerate(pairs):
             low, high = sorted((root(owners[first]), root(owners[second])))
-            if low != high and are_copies(view(first), view(second)):
+            if low != high and are_copies(view(first), view(second), strict):
                 parents[high] = low
             if done % 100 == 0:
                 progress(done, len(pairs))

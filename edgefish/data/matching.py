@@ -36,8 +36,18 @@ def describe(photo: Photo) -> list[View]:
     return [_view(resize(grey, size)) for size in sizes]
 
 
-def are_copies(first: View, second: View) -> bool:
-    return any(_pixels_agree(first.grey, second.grey, matrix) for matrix in _alignments(first, second))
+def are_copies(first: View, second: View, strict: bool) -> bool:
+    """If `strict`, two pictures from a camera that has not moved may hardly differ at all."""
+    return any(
+        _pixels_agree(first.grey, second.grey, matrix, 0.02 if strict and _is_still(matrix, first, second) else 0.1)
+        for matrix in _alignments(first, second)
+    )
+
+
+def _is_still(matrix: np.ndarray, first: View, second: View) -> bool:
+    """Whether the alignment lays the one on the other corner to corner, within a few pixels."""
+    stretch = np.eye(2, 3) * np.divide(Size.of(second.grey), Size.of(first.grey))[:, None]
+    return bool((np.abs(matrix - stretch) @ (*Size.of(first.grey), 1)).max() < 5)
 
 
 def _view(grey: np.ndarray) -> View:
@@ -76,7 +86,7 @@ def _alignments(first: View, second: View) -> Iterator[np.ndarray]:
             yield matrix
 
 
-def _pixels_agree(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> bool:
+def _pixels_agree(first: np.ndarray, second: np.ndarray, matrix: np.ndarray, leeway: float) -> bool:
     """Whether the fine detail correlates nearly everywhere that the aligned thumbnails have any.
 
     The middle counts most: the fish is there, while a rotated or shifted copy has its filler at the edges.
@@ -99,7 +109,8 @@ def _pixels_agree(first: np.ndarray, second: np.ndarray, matrix: np.ndarray) -> 
     correlation = shared[judged] / np.sqrt((our_energy * their_energy)[judged].clip(0) + 0.1)
     weight, same, different = weight[judged], correlation > 0.7, correlation < 0.3
     total = weight.sum()
-    return same.sum() > 0.03 * first.size and weight[same].sum() > 0.7 * total and weight[different].sum() < 0.1 * total
+    mostly_same = same.sum() > 0.03 * first.size and weight[same].sum() > 0.7 * total
+    return mostly_same and weight[different].sum() < leeway * total
 
 
 @lru_cache(64)

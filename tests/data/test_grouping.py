@@ -57,6 +57,13 @@ def test_different_fish_on_one_board_stay_apart(tmp_path):
     assert len(set(group_photos(photos(tmp_path, shots)).groups)) == 8
 
 
+def test_small_fish_under_a_fixed_camera_stay_apart_and_their_copies_do_not(tmp_path):
+    body = cv2.ellipse(np.zeros((180, 320, 1), np.uint8), (160, 90), (30, 12), 0, 0, 360, 1, -1)
+    shots = [np.where(body, np.tile(texture(seed, Size(80, 45)), (4, 4, 1)), texture(99, WIDE)) for seed in range(8)]
+    groups = group_photos(photos(tmp_path, [*shots, shots[0] // 2 + 60])).groups
+    assert partition(groups) == [[0, 8], *([number] for number in range(1, 8))]
+
+
 def test_blank_and_sliver_pictures_are_harmless(tmp_path):
     odd = [np.full((8, 8), level, np.uint8) for level in range(0, 200, 10)] + [texture(0, Size(3000, 1))]
     assert len(set(group_photos(photos(tmp_path, odd)).groups)) == len(odd)
