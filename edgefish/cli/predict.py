@@ -52,7 +52,7 @@ def predict(
     for labels in outcome.outdated_labels:
         note(f"Warning: {labels} was corrected before its photo changed. Check that its outlines still fit.")
     if edited := outcome.edited_masks:
-        note(f"Warning: kept {counted(len(edited), 'edited mask')} ({some(edited)}). --overwrite replaces them.")
+        note(f"Warning: kept {counted(len(edited), 'edited mask')} ({some(edited)}), which --overwrite would replace.")
     refused = Refusals()
     for message in outcome.refused:
         refused.add(message)

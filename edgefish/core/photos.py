@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.PngImagePlugin import PngInfo
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
@@ -106,12 +107,12 @@ def write_photo(path: Path, pixels: np.ndarray, quality: int = 95) -> None:
         Image.fromarray(pixels).save(scratch, quality=quality, compress_level=1)
 
 
-def write_mask(path: Path, mask: np.ndarray, classes: ClassScheme) -> None:
+def write_mask(path: Path, mask: np.ndarray, classes: ClassScheme, notes: PngInfo | None = None) -> None:
     """A PNG of class ids, with a palette so that it can be looked at."""
     image = Image.fromarray(mask)
     image.putpalette(classes.palette().tobytes())
     with atomic_path(path, durable=False) as scratch:
-        image.save(scratch, "PNG", compress_level=1)
+        image.save(scratch, "PNG", compress_level=1, pnginfo=notes)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from edgefish.core.csv_file import cell, write_cells
 from edgefish.core.errors import InputError
 from edgefish.core.files import fingerprint
 from edgefish.core.outputs import PREDICTIONS_TABLE
+from edgefish.data.sealed_masks import intact_seal
 
 Row = dict[str, Any]
 
@@ -39,7 +40,7 @@ def distinct_names(photos: Sequence[Path], known: Mapping[Path, str], taken: Ite
 
 class PredictionTable:
     def __init__(self, out: Path, overwrite: bool) -> None:
-        self.out, self._path, self._overwrite = out, out / PREDICTIONS_TABLE, overwrite
+        self.out, self._path, self.overwrite = out, out / PREDICTIONS_TABLE, overwrite
         self._load()
         self._earlier: dict[str, Row] = {}  # by the place of each photo that was predicted before
 
@@ -50,20 +51,12 @@ class PredictionTable:
         names = {row["photo"]: name for name, row in self._holders.items() if id(row) not in own}
         names |= {own[id(row)]: name for name, row in self._holders.items() if id(row) in own}
         known = {photo: name for photo in photos if (name := names.get(place(photo)))}
-        named = distinct_names(photos, known, () if self._overwrite else self._holders)
+        named = distinct_names(photos, known, () if self.overwrite else self._holders)
         for name, photo in named.items():
-            if not (self._overwrite or photo in known) and (mask := self.out / mask_name(name)).exists():
+            mask = self.out / mask_name(name)
+            if not (self.overwrite or photo in known) and mask.exists() and not intact_seal(mask):
                 raise InputError(f"{mask} is no prediction, and may be labels. Choose another --out, or --overwrite.")
         return named
-
-    def mask_checksum(self, name: str) -> str | None:
-        """Of the mask as a model last wrote it."""
-        return self._holders.get(name, {}).get("mask_checksum")
-
-    def protects(self, name: str) -> bool:
-        """Whether someone has edited the mask since."""
-        mask, written = self.out / mask_name(name), self.mask_checksum(name)
-        return bool(written) and not self._overwrite and mask.exists() and fingerprint(mask) != written
 
     def displaced(self, name: str, where: str) -> Row | None:
         """The row of another picture, whose outputs the photo at `where` replaces."""
@@ -102,7 +95,7 @@ class PredictionTable:
             return rows
         if "photo;" in next(iter(rows[0])):
             raise InputError(f"{self._path} was saved with semicolons. Save it with commas, or choose another --out.")
-        if not self._overwrite:
+        if not self.overwrite:
             raise InputError(f"{self._path} has no column 'photo'. Choose another --out, or --overwrite.")
         return []
 

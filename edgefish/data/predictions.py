@@ -18,11 +18,12 @@ from edgefish.core.model import Model
 from edgefish.core.outputs import PREDICTIONS_FOLDERS
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.parallel import Progress, in_order
-from edgefish.core.photos import find_photos, photo_size, read_photo, write_mask, write_photo
+from edgefish.core.photos import find_photos, photo_size, read_photo, write_photo
 from edgefish.core.prediction import Prediction
 from edgefish.core.spec import ModelSpec
 from edgefish.data.prediction_table import PredictionTable, Row, mask_name, place
 from edgefish.data.prelabels import relink, remove_if_uncorrected, write_prelabel
+from edgefish.data.sealed_masks import intact_seal, write_sealed
 
 OVERLAY_SIDE = 1600
 NO_FISH = "no fish"
@@ -41,7 +42,7 @@ class Outcome:
     refused: list[str]  # why each unreadable file was left out
     kept_labels: int  # Labelme files that someone has corrected, which were left as they were
     outdated_labels: list[Path]  # someone's corrections, made for a photo that has since been changed or replaced
-    edited_masks: list[Path]  # left as they were
+    edited_masks: list[Path]  # left as they were, under another name if their photo was replaced
 
     def totals(self, judged: bool) -> dict[str, Any]:
         """`judged` is whether the model flags lesions at all."""
@@ -112,8 +113,7 @@ class _Segmenter:
         size, spec = photo_size(photo), self._model.spec
         rgb = read_photo(photo, spec.detail(size))
         prediction = self._model.predict(rgb, size, partial(read_photo, photo))
-        checksum = self._write_mask(name, prediction)
-        self._write_pictures(name, photo, prediction, checksum != self._table.mask_checksum(name))
+        self._write_pictures(name, photo, prediction)
         self._write_labels(name, photo, prediction)
         figures, picture = asdict(prediction.measurement), _clarity(rgb, size, spec)
         picture = NO_FISH if picture == "ok" and figures["body_area"] == 0 else picture
@@ -121,22 +121,24 @@ class _Segmenter:
         figures = {"flagged": flagged if flagged or picture == "ok" else None, **figures}
         if not spec.classes.diseases:  # a model that only finds fish has not seen that they are healthy
             figures = dict.fromkeys(figures) | {"body_area": figures["body_area"]}
-        return {"mask": mask_name(name), "picture": picture, **figures, "mask_checksum": checksum}
+        return {"mask": mask_name(name), "picture": picture, **figures}
 
-    def _write_mask(self, name: str, prediction: Prediction) -> str | None:
-        """Returns the checksum of the last mask that a model wrote here."""
-        mask = self._table.out / mask_name(name)
-        if self._table.protects(name):
-            self.edited_masks.append(mask)
-            return self._table.mask_checksum(name)
-        write_mask(mask, prediction.mask, prediction.spec.classes)
-        return fingerprint(mask)
+    def _write_mask(self, name: str, photo: Path, prediction: Prediction) -> bool:
+        """Whether the name now stands for another picture, or another model's result."""
+        mask, displaces = self._table.out / mask_name(name), bool(self._table.displaced(name, place(photo)))
+        earlier = intact_seal(mask)
+        if not (earlier or self._table.overwrite) and mask.exists():
+            if not displaces:
+                self.edited_masks.append(mask)
+                return False
+            self.edited_masks.append(mask.replace(mask.with_stem(f"{name}-edited-{fingerprint(mask)[:8]}")))
+        return write_sealed(mask, prediction.mask, prediction.spec.classes) != earlier or displaces
 
-    def _write_pictures(self, name: str, photo: Path, prediction: Prediction, has_new_mask: bool) -> None:
+    def _write_pictures(self, name: str, photo: Path, prediction: Prediction) -> None:
         out, size, classes = self._table.out, prediction.fit.source, prediction.spec.classes
         overlay, confidence = out / f"overlays/{name}.jpg", out / f"confidence/{name}.png"
-        if has_new_mask or self._table.displaced(name, place(photo)):
-            for stale in (overlay, confidence):  # by another model, or of another picture
+        if self._write_mask(name, photo, prediction):
+            for stale in (overlay, confidence):
                 stale.unlink(missing_ok=True)
         if self._extras.overlays:
             shown = size.reduced(OVERLAY_SIDE / max(size))

@@ -143,6 +143,19 @@ def test_an_edited_mask_stays_until_it_is_overwritten_and_untouched_prelabels_do
     assert mask.read_bytes() == predicted
 
 
+def test_an_edited_mask_makes_way_for_another_photo_and_a_killed_runs_mask_is_no_edit(tank_photos, tmp_path):
+    first, second = find_photos(tank_photos)[:2]
+    predict, mask = ("predict", "starter", tmp_path / "a.jpg", "--out", tmp_path / "out"), tmp_path / "out/masks/a.png"
+    shutil.copy(first, tmp_path / "a.jpg")
+    succeeds(*predict)
+    (tmp_path / "out/predictions.csv").unlink()
+    assert "edited" not in edgefish(*predict).err and len(table(tmp_path / "out")) == 1
+    Image.new("P", (9, 9)).save(mask)
+    shutil.copy(second, tmp_path / "a.jpg")
+    assert "a-edited-" in edgefish(*predict).err
+    assert [Image.open(path).size for path in sorted(mask.parent.iterdir())] == [(9, 9), Image.open(second).size]
+
+
 def test_prelabels_follow_a_photo_that_is_replaced_or_moved(tank_model, tank_photos, tmp_path):
     (folder := tmp_path / "card").mkdir()
     labels, others = tmp_path / "out/labelme/a.json", iter(find_photos(tank_photos))
