@@ -5,6 +5,7 @@ import json
 import logging
 import sqlite3
 import threading
+import time
 import urllib.error
 import urllib.request
 from contextlib import closing
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
-from edgefish.monitor.status import Status
+from edgefish.monitor.status import STALLED_SECONDS, Status
 from edgefish.monitor.store import open_store
 
 log = logging.getLogger(__name__)
@@ -64,8 +65,9 @@ class Courier:
     def _deliver(self, store: sqlite3.Connection) -> None:
         name = self._channel.name
         query = "SELECT id, message FROM outbox JOIN alerts ON id = alert WHERE channel = ? ORDER BY id"
-        tanks = self._status.live_tanks  # another run may share the folder, and call other people
-        waiting = [row for row in store.execute(query, (name,)) if json.loads(row[1])["tank"] in tanks]
+        rows = [(alert, message, json.loads(message)["tank"]) for alert, message in store.execute(query, (name,))]
+        others = {tank for *_, tank in rows if tank not in self._status.live_tanks and _is_watched(store, tank)}
+        waiting = [(alert, message) for alert, message, tank in rows if tank not in others]
         self._status.unsent[name] = len(waiting)
         for alert, message in waiting:
             if alert != self._sent:  # a full disk may have kept one that was sent from being struck off
@@ -73,6 +75,13 @@ class Courier:
                 self._sent = alert
             store.execute("DELETE FROM outbox WHERE channel = ? AND alert = ?", (name, alert))
             self._status.unsent[name] -= 1
+
+
+def _is_watched(store: sqlite3.Connection, tank: str) -> bool:
+    """By a run that shares the folder, which sends its own alerts, perhaps to other people."""
+    query = """SELECT 1 FROM sources WHERE tank = ? AND recording IS NULL AND closed IS NULL
+        AND (SELECT stop FROM coverage WHERE source = sources.id ORDER BY number DESC LIMIT 1) > ?"""
+    return store.execute(query, (tank, time.time() - STALLED_SECONDS)).fetchone() is not None
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import threading
+import time
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -14,7 +15,20 @@ from edgefish.core.files import validated
 from edgefish.monitor.settings import Alerts, MonitorSettings
 from edgefish.monitor.sinks import Monitor
 from tests.loop.servers import free_port, wait_until
-from tests.monitor.records import DAY, HOUR, MONDAY, count, monitor_on, opened, passage, query, send, store, stretch
+from tests.monitor.records import (
+    DAY,
+    HOUR,
+    MONDAY,
+    closed,
+    count,
+    monitor_on,
+    opened,
+    passage,
+    query,
+    send,
+    store,
+    stretch,
+)
 
 MOSQUITTO = shutil.which("mosquitto", path=os.environ.get("PATH", "") + os.pathsep + "/usr/sbin")
 
@@ -114,8 +128,7 @@ def test_a_webhook_gets_its_alerts_in_order_after_failing_and_a_restart(tmp_path
         wait_until(lambda: "Alerts waiting to be sent by webhook: 2." in monitor.status.as_json()["problems"])
     wait_until(lambda: "webhook" not in [thread.name for thread in threading.enumerate()])
     hook.status = 200
-    with monitor_on(tmp_path) as monitor:
-        send(monitor, opened())
+    with monitor_on(tmp_path):
         wait_until(lambda: count(tmp_path, "outbox") == 0)
     delivered = [(path, login, message["kind"]) for status, path, login, message in hook.tries if status == 200]
     assert delivered == [("/hook?key=hunter2", "Basic dmV0Omh1bnRlcjI=", kind) for kind in ("camera_down", "camera_up")]
@@ -184,8 +197,7 @@ def test_mqtt_alerts_survive_a_broker_outage_and_a_restart(tmp_path):
         send(monitor, *hours(1, one_in_five))
     assert count(out, "outbox") == 1
     with broker(tmp_path, port), subscriber(port, heard):
-        with monitor_on(out, alerts=alerts) as monitor:
-            send(monitor, opened())
+        with monitor_on(out, alerts=alerts):
             wait_until(lambda: received() == ["camera_down", "camera_up", "prevalence_high"])
             wait_until(lambda: statuses()[-1] != "offline")
         wait_until(lambda: statuses()[-1] == "offline")
@@ -202,8 +214,7 @@ def test_an_alert_on_a_forbidden_topic_is_kept_and_reported(tmp_path, caplog):
         assert count(out, "outbox") == 1
         with monitor_on(
             out, alerts={"mqtt": {"host": "127.0.0.1", "port": port, "topic": "farm", "protocol": "3.1.1"}}
-        ) as monitor:
-            send(monitor, opened())
+        ):
             wait_until(lambda: count(out, "outbox") == 0)
 
 
@@ -224,15 +235,20 @@ def test_an_alert_is_marked_by_every_model_in_its_window(tmp_path, hook):
     assert "starter model is not validated" in query(tmp_path, "SELECT message FROM alerts")[0][0]
 
 
-def test_runs_that_share_a_folder_send_and_clear_only_their_own_tanks_alerts(tmp_path, hook):
-    hook.status = 503
-    store(tmp_path, opened(), *outage(0), alerts={"webhook": f"{hook.url}-1"})
-    wait_until(lambda: "webhook" not in [thread.name for thread in threading.enumerate()])
-    hook.status, hook.tries = 200, []
-    store(tmp_path, opened(tank="Tank 2"), stretch(MONDAY + 120), *outage(130), alerts={"webhook": f"{hook.url}-2"})
-    store(tmp_path, opened(), alerts={"webhook": f"{hook.url}-1"})
-    sent = [(path[-1], message["tank"], message["kind"]) for _, path, _, message in hook.tries]
-    assert sent == [("2", "Tank 2", "camera_down"), ("1", "Tank 1", "camera_down")]
+def test_a_run_leaves_alerts_to_the_run_that_watches_their_tank_while_there_is_one(tmp_path, hook):
+    def sent():
+        return [(path[-1], message["tank"], message["kind"]) for _, path, _, message in hook.tries]
+
+    now = time.time() - MONDAY - 120
+    broken = {"webhook": f"http://127.0.0.1:{free_port()}/"}
+    with monitor_on(tmp_path, alerts=broken) as first:
+        send(first, opened(), *outage(now))
+        second = opened(tank="Tank 2"), stretch(MONDAY + now), *outage(now)
+        store(tmp_path, *second, alerts={"webhook": f"{hook.url}-2"})
+        assert sent() == [("2", "Tank 2", "camera_down")]
+        send(first, closed())
+    store(tmp_path, opened(tank="Renamed"), alerts={"webhook": f"{hook.url}-1"})
+    assert sent()[1:] == [("1", "Tank 1", "camera_down")]
 
 
 def test_an_alert_uses_the_stock_and_device_that_the_folder_has_saved(tmp_path, hook):
