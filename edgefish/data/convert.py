@@ -42,8 +42,13 @@ def _check_meanings(found: Survey, to: Format) -> None:
         if not entry.annotation.names and sample.body_known != (no_fish := habits.means_no_fish(*place)):
             meanings = ("a healthy fish", "no fish")
             raise InputError(
-                f"{entry.photo.path} has no outlines, which means {meanings[sample.body_known]} in its own folder "
-                f"and would mean {meanings[no_fish]} among all. Convert each folder on its own."
+                f"{entry.photo.path} has no outlines, which means {meanings[sample.body_known]} where it is "
+                f"and would mean {meanings[no_fish]} among all. "
+                + (
+                    "Use --to labelme, or move the pre-labels to a folder of their own."
+                    if to != "labelme" and any(other.prelabelled for other in found.entries)
+                    else f"Convert {entry.photo.path.parent} on its own."
+                )
             )
 
 

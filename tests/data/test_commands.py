@@ -152,11 +152,16 @@ def test_frames_are_varied_sharp_and_never_replace_labelled_ones(tmp_path, data_
 def test_frames_that_were_saved_with_another_count_are_not_saved_again(tmp_path, data_command):
     with av.open(tmp_path / "tank [1].mp4", "w") as container:
         stream = container.add_stream("libx264", 10, {"g": "2", "sc_threshold": "0"}, width=160, height=96)
-        for seed in [0] * 41 + [1] * 40 + [2] * 40:  # only the first scene begins on a key frame
+        for seed in [0, 1] * 30 + [0] * 60:  # the second scene is never a key frame
             container.mux(stream.encode(av.VideoFrame.from_ndarray(texture(seed, Size(160, 96)))))
         container.mux(stream.encode())
-    saved = (data_command("frames", tmp_path, "--out", tmp_path / "out", "--count", n, "--json") for n in (30, 5))
-    assert [len(result["files"]) for result in saved] == [3, 0]
+
+    def saved(count):
+        return data_command("frames", tmp_path, "--out", tmp_path / "out", "--count", count, "--json")["files"]
+
+    first = Path(saved(1)[0])
+    first.rename(first.with_stem(first.stem[:-1] + "1"))  # as if a run on all frames had chosen its neighbour
+    assert saved(5) == [] and len(saved(30)) == 1
 
 
 def test_uncorrected_model_labels_are_trained_on_but_not_scored_even_as_coco(tmp_path, data_command):
@@ -187,7 +192,7 @@ def test_converted_prelabels_stay_a_set_apart_or_are_refused(tmp_path, data_comm
         labelme(tmp_path / f"data/{number}.jpg", FISH, flags={"model-labelled": False})
     data_command("convert", tmp_path / "data", "--to", "labelme", "--out", tmp_path / "out")
     assert {s.path.stem for s in load_dataset([tmp_path / "out"]).samples if not s.body_known} == {"sick", "well"}
-    assert "on its own" in refusal("data", "convert", tmp_path / "data", "--to", "coco", "--out", tmp_path / "coco")
+    assert "--to labelme" in refusal("data", "convert", tmp_path / "data", "--to", "coco", "--out", tmp_path / "coco")
 
 
 @pytest.mark.parametrize("to", ["labelme", "coco"])
