@@ -24,7 +24,7 @@ def of_network(name: str, size: str | None, backend: str, threads: int | None, s
     device = None if backend in ("auto", "onnxruntime") else torch_device(backend)
     if (name not in VARIANTS and Path(name).is_dir()) or RunFolder(Path(name)).record_path.is_file():
         record, (network, _) = RunFolder(Path(name)).record(), RunFolder(Path(name)).network()
-        wanted = check_size(Size.parse(size), record.config) if size else record.spec.frame_size
+        wanted = check_size(Size.parse(size), record.config, record.spec) if size else record.spec.frame_size
     else:
         config = make_config({"model": name, **({"size": size, "frame_size": size} if size else {})}, "bench")
         count = PAPERS_DISEASES + (config.task == "classify")

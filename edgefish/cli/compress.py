@@ -34,7 +34,7 @@ def compress(
     data, healthy = data or parent.data, healthy or list(parent.config.healthy)
     if missing := [path for path in (*data, *healthy) if not path.exists()]:
         raise InputError(f"{missing[0]} is gone, and recovery needs the run's photos. Give --data or --healthy.")
-    settings = parent.config.model_dump(exclude={"slimming", "teacher_share", "unlabelled", "qat"}) | {
+    settings = parent.config.model_dump(exclude={"slimming", "teacher_share", "unlabelled", "qat", "weights"}) | {
         "init": run.resolve(),
         "teacher": run.resolve(),
         "healthy": [path.resolve() for path in healthy],

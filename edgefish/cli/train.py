@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from edgefish.cli.output import DataArgument, JsonFlag, OverwriteFlag, command, finish, note, percent, progress
-from edgefish.core.errors import InputError
 from edgefish.core.torch_import import importing_torch
 
 
@@ -45,12 +44,9 @@ def train(
     with importing_torch("Training"):
         from edgefish.core.files import chosen_settings
         from edgefish.core.model_file import model_path
-        from edgefish.models.pretrained import RANDOM
         from edgefish.train import session
         from edgefish.train.run_folder import best_epoch, epochs_done
 
-    if init and weights not in (None, "hub", RANDOM):
-        raise InputError("--init supplies the weights. Leave out --weights.")
     options = {"model": model, "size": size, "epochs": epochs, "seed": seed, "body_class": body_class}
     switches = {"lpfa": lpfa, "cgle": cgle, "cfdr": cfdr, "split_by": split_by, "weights": weights, "qat": qat}
     folders = {"healthy": healthy, "unlabelled": unlabelled}

@@ -24,7 +24,7 @@ class Part:
     left: int
     top: int
     size: Size
-    others: np.ndarray  # on the first look's grid: the fish that have crops of their own
+    others: np.ndarray  # on the first look's grid: the fish that it is not a crop of
 
     def window(self, stride: int = 1) -> tuple[slice, slice]:
         left, top, (width, height) = self.left // stride, self.top // stride, self.size.scaled(1 / stride)

@@ -5,10 +5,12 @@ from pathlib import Path
 STORE_NAME = "edgefish.db"
 PREDICTIONS_TABLE = "predictions.csv"
 PREDICTIONS_FOLDERS = ("masks", "overlays", "confidence")
+RUN_PICTURES_NOTE = "reduced-by-edgefish.txt"
 _BESIDE = {  # each of these files marks a folder of results
     PREDICTIONS_TABLE: PREDICTIONS_FOLDERS,
     STORE_NAME: ("doubtful", "overlay-*.mp4"),
-    "best.safetensors": ("pictures", "curves.png", "samples.jpg"),
+    "best.safetensors": ("curves.png", "samples.jpg"),
+    RUN_PICTURES_NOTE: ("*",),
 }
 _CORRECTABLE = ("masks", "doubtful")  # people mend these, and train on them
 

@@ -119,10 +119,8 @@ def _exported_spec(record: RunRecord, config: ExportConfig, note: Note) -> Model
     """For a model with one shape, --size sets that shape."""
     spec, one_shape = record.spec, record.config.frame_size is None
     photo = config.photo_size or (config.size if one_shape else None) or spec.photo_size
-    if record.config.network == "cnn" and photo != spec.photo_size:
-        raise InputError(f"The dense layers of 'cnn' take only the size that it was trained at, {spec.photo_size}.")
     changes = {
-        "photo_size": check_size(photo, record.config),
+        "photo_size": check_size(photo, record.config, spec),
         "frame_size": check_size(config.size or (photo if one_shape else spec.frame_size), record.config),
         "lesion_threshold": config.lesion_threshold or spec.lesion_threshold,
     }

@@ -79,12 +79,8 @@ class Trainer:
                 model = torch_model(self.result.eval(), self.pictures.spec)
                 model.most_crops = 1  # one for each fish of a frame would take as long as the epoch
                 validation = score(model, self.validation, bands=False)
-                row |= {
-                    "validation": validation,
-                    "score": selection_score(
-                        validation, self.config.network, self.pictures.spec, row["epoch"] / self.epochs
-                    ),
-                }
+                rank = selection_score(validation, self.config.network, model.spec, row["epoch"] / self.epochs)
+                row |= {"validation": validation, "score": rank}
                 self.history.append(row | {"seconds": time.perf_counter() - started})
                 started = time.perf_counter()
                 self._save()

@@ -62,7 +62,9 @@ def _examples(samples: Sequence[AnySample]) -> torch.Tensor:
     return torch.from_numpy(np.stack(list(photos))).permute(0, 3, 1, 2).float()
 
 
-def check_size(size: Size, config: TrainConfig) -> Size:
+def check_size(size: Size, config: TrainConfig, trained: ModelSpec | None = None) -> Size:
+    if trained and config.network == "cnn" and size != trained.photo_size:
+        raise InputError(f"The dense layers of 'cnn' take only the size that it was trained at, {trained.photo_size}.")
     step = SIZE_STEP[config.network]
     nearest = Size(*(min(max(side, SMALLEST_SIDE), LARGEST_SIDE) for side in size)).rounded(step)
     if size != nearest:

@@ -6,6 +6,7 @@ from typing import Any
 
 from edgefish.core.errors import InputError
 from edgefish.core.locks import exclusive
+from edgefish.core.outputs import RUN_PICTURES_NOTE
 from edgefish.train.config import TrainConfig, make_config
 from edgefish.train.run_folder import RunFolder, RunRecord
 
@@ -16,7 +17,7 @@ def earlier_record(run: RunFolder, resume: bool, overwrite: bool) -> RunRecord |
             raise InputError(f"{run.path} already holds a run. Add --resume or --overwrite, or choose another --out.")
         return run.record()
     # A start that was killed early leaves only its cache.
-    foreign = [path for path in run.path.glob("[!.]*") if not (path.name == "pictures" and (path / "cache").is_dir())]
+    foreign = [path for path in run.path.glob("[!.]*") if not (path / RUN_PICTURES_NOTE).is_file()]
     if run.path.is_file() or foreign:
         raise InputError(f"{run.path} is not empty and is not a run. Choose a new folder for --out.")
     return None

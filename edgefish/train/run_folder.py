@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from edgefish.core.version import __version__
 from edgefish.train.config import TrainConfig
 from edgefish.train.networks import Network, build_network
 
+log = logging.getLogger(__name__)
 FORMAT = 1
 
 
@@ -92,6 +94,8 @@ class RunFolder:
         record, path = self.record(), self.weights("best")
         if not path.is_file():
             raise InputError(f"{self.path} has not finished an epoch. Continue it with `edgefish train --resume`.")
+        if (done := epochs_done(self.history())) < (epochs := record.config.epochs or 0):
+            log.warning(f"Warning: {self.path} has had only {done} of its {epochs} epochs. Train it with --resume.")
         network, content = build_network(record.config, record.spec), path.read_bytes()
         try:
             network.load_state_dict(safetensors.torch.load(content))

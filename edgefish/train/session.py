@@ -12,7 +12,9 @@ from accelerate import Accelerator
 from torch.utils.tensorboard import SummaryWriter
 
 from edgefish.core.errors import EdgefishError, InputError
+from edgefish.core.files import write_atomically
 from edgefish.core.model_file import model_path
+from edgefish.core.outputs import RUN_PICTURES_NOTE
 from edgefish.core.parallel import Note, Progress, no_progress
 from edgefish.data.cache import kept_in
 from edgefish.train.backend import open_run
@@ -79,6 +81,7 @@ def train(
                 network = starting_network(plan, parent, continuing, tell)
             if main:
                 held.enter_context(claimed(run, seen))
+                write_atomically(run.pictures(RUN_PICTURES_NOTE), "Copies of the run's photos, which export needs.\n")
                 plan.record.data_digest = stage_pictures(run.pictures("cache"), plan, progress)  # first: it may refuse
                 if earlier and resuming:
                     check_same_data(run, earlier, plan.record)

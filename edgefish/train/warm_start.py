@@ -15,10 +15,11 @@ from edgefish.core.model import Model
 from edgefish.core.model_file import INIT_WEIGHTS, STARTER, ModelFile, model_path
 from edgefish.core.spec import ModelSpec
 from edgefish.data.sample import Labels, Sample
+from edgefish.models.pretrained import RANDOM
 from edgefish.models.transunet import resized_positions
 from edgefish.train.backend import torch_model
 from edgefish.train.config import TrainConfig
-from edgefish.train.networks import Network, build_network
+from edgefish.train.networks import Network, build_network, check_size
 from edgefish.train.run_folder import RunFolder
 
 # The layer that has a row for each class.
@@ -69,15 +70,22 @@ def continued_config(config: TrainConfig, parent: Trained, settings: dict[str, A
     assert path
     if (before.network, before.backbone) != (config.network, config.backbone):
         raise InputError(f"{path} is a '{before.model}' model. Leave out --model.")
+    if settings.get("weights", RANDOM) not in (RANDOM, "hub"):
+        raise InputError("--init supplies the weights. Leave out --weights.")
     if not is_starter(path):
         kept |= {"size": before.size or parent.spec.photo_size, "frame_size": before.frame_size}
+        kept |= before.model_dump(include={"resplit", "split_by", "split_ratios"})
     if before.model == config.model:
-        kept |= {"cgle": before.cgle, "cfdr": before.cfdr}
-    if config.qat:  # it goes on with the same lesson
-        kept["healthy"] = tuple(folder for folder in before.healthy if folder.is_dir())
+        kept |= before.model_dump(include={"cgle", "cfdr", "lpfa"})
+    if config.qat and "healthy" not in settings:  # it goes on with the same lesson
+        kept["healthy"] = before.healthy
+        if gone := [folder for folder in before.healthy if not folder.is_dir()]:
+            raise InputError(f"{path} also learnt from {gone[0]}, which is gone. Give its healthy photos as --healthy.")
     if before.body_class.casefold() == "none":
         kept["body_class"] = "none"
-    config = config.model_copy(update={key: value for key, value in kept.items() if key not in settings})
+    kept = {key: value for key, value in kept.items() if key not in settings}
+    config = config.model_copy(update=kept | {"weights": before.weights})  # pretrained filters are still spared
+    check_size(config.size or parent.spec.photo_size, config, parent.spec)
     if before.slimming and (before.cgle, before.cfdr) != (config.cgle, config.cfdr):
         raise InputError(
             f"{path} is compressed, so it keeps its CGLE and CFDR as they are. Leave out --model, --cgle and --cfdr."

@@ -5,7 +5,9 @@ import shutil
 import pytest
 from PIL import Image
 
+from edgefish.data.dataset import load_dataset
 from edgefish.train.run_folder import RunFolder
+from edgefish.train.session import train
 from tests.command import edgefish, refusal, succeeds
 from tests.data.files import FISH, ULCER, box, labelme, save, texture
 
@@ -63,6 +65,30 @@ def test_the_parents_healthy_photos_go_on_into_qat_and_are_otherwise_named(data,
     assert "also learnt from" in " ".join(edgefish(*again, "--out", tmp_path / "b").err.split())
     succeeds(*again, "--qat", "--out", tmp_path / "c")
     assert [*RunFolder(tmp_path / "c").record().config.healthy] == [tmp_path / "well"]
+    shutil.rmtree(tmp_path / "well")
+    assert "which is gone" in refusal(*again, "--qat", "--out", tmp_path / "d")
+
+
+def test_init_keeps_the_way_in_which_the_parent_split_its_photos(data, tmp_path):
+    shutil.copy(data / "train/0.jpg", data / "val/6.jpg")
+    succeeds("train", data, *QUICK, "--split-by", "file", "--weights", "none", "--out", tmp_path / "a")
+    succeeds("train", data, *QUICK, "--init", tmp_path / "a", "--out", tmp_path / "b")
+    parent, child = (RunFolder(tmp_path / name).record() for name in "ab")
+    assert child.splits == parent.splits and not child.left_out and child.config.weights == "none"
+
+
+def test_a_run_among_its_own_data_resumes_from_its_first_epoch_and_is_named_as_unfinished(data, caplog):
+    def interrupt(message):
+        if message.startswith(stop_at):
+            raise KeyboardInterrupt
+
+    settings, run = {"size": "64x64", "epochs": 3, "weights": "none"}, data / "run"
+    for stop_at in ("Training", "Epoch 1"):  # noqa: B007
+        with pytest.raises(KeyboardInterrupt):
+            train([data], run, settings, resume=True, note=interrupt)
+        assert len(load_dataset([data]).notes) == 1  # about the body's name, and none about unlabelled photos
+    succeeds("eval", run, data)
+    assert "only 1 of its 3 epochs" in caplog.text
 
 
 def test_a_run_resumes_despite_a_photo_left_out_but_not_with_other_fish_outlines(data, first, tmp_path):
