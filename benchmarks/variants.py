@@ -18,6 +18,7 @@ from edgefish.core.model import Model
 from edgefish.core.model_file import ModelFile, model_path
 from edgefish.data.dataset import load_dataset
 from edgefish.data.scoring import pixel_counts
+from edgefish.export.packing import standalone_bytes
 from edgefish.runtime.loading import Loader
 
 
@@ -45,15 +46,6 @@ def rows_of(path, options):
             medians.get(graph.precision, "-"),
             *(f"{100 * scores[key]:.1f}" for key in ("lesion_iou", "lesion_boundary_iou", "body_iou")),
         ]
-
-
-def standalone_bytes(file, graph):
-    """The graph and the weights that it reads. Other graphs of the file may share those."""
-    import onnx
-
-    tensors = onnx.load_from_string(content := file.read(graph.file)).graph.initializer
-    places = {tuple(entry.value for entry in tensor.external_data) for tensor in tensors if tensor.external_data}
-    return len(content) + sum(int(length) for _, _, length in places)
 
 
 def main():

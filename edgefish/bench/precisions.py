@@ -11,20 +11,12 @@ from edgefish.core.model_file import Graph, ModelFile, model_path
 from edgefish.core.spec import Shape
 from edgefish.runtime.loading import Loader
 
-BYTES_PER_WEIGHT = {"fp32": 4, "fp16": 2, "int8": 1}
 
-
-def graph_speeds(path: Path, seconds: float = 1.0) -> dict[str, dict[str, Any]]:
-    """For each graph, the `bytes` of its weights in memory and its median `ms`, None if it is not for a CPU."""
+def graph_speeds(path: Path) -> dict[str, float]:
+    """The median milliseconds of each graph that is for a CPU."""
     loader = Loader(ModelFile(path), "onnxruntime")
-    manifest, medians = loader.file.manifest, dict[str, float]()
-    for shape in manifest.spec.shapes:
-        medians |= {graph.file: ms for graph, ms in _timed_graphs(loader, shape, None, seconds)}
-    params = sum(component.params for component in manifest.components)
-    return {
-        graph.file: {"bytes": params * BYTES_PER_WEIGHT[graph.precision], "ms": medians.get(graph.file)}
-        for graph in manifest.graphs
-    }
+    shapes = loader.file.manifest.spec.shapes
+    return {graph.file: ms for shape in shapes for graph, ms in _timed_graphs(loader, shape, None, 1.0)}
 
 
 def speed_and_accuracy(

@@ -55,7 +55,7 @@ def bench(
         result = of_network(model, size, backend, threads, seconds)
     lines, sensors = list(_network_lines(model, result)), Sensors(gpu=result["device"] != cpu_name())
     if path.is_dir() and backend == "onnxruntime":
-        backend = "auto"  # a run folder's loop is always in PyTorch
+        backend = "auto"  # a run folder's loop and sustained work are in PyTorch
     if video:
         result["video"] = bench_targets.of_loop(path, video, backend, threads, sensors)
         lines += _loop_lines(result["video"])
@@ -63,6 +63,7 @@ def bench(
         work = bench_targets.steady_work(path, video, result["size"], backend, threads)
         with progress("Seconds") as advance:
             result["sustained"] = sustained.sustain(work, sustain, sensors, advance)
+        lines += ["\nSustained, in PyTorch:"] * path.is_dir()
         lines += _sustained_lines(result["sustained"])
     if plot or against:
         result["models"] = points = speed_and_accuracy([model, *(against or ())], backend, threads, seconds)

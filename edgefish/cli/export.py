@@ -39,15 +39,18 @@ def export(
         raise InputError(f"{out} exists. Add --overwrite, or choose another --out.")
     with importing_torch("Export"):
         from edgefish.bench.precisions import graph_speeds
+        from edgefish.core.model_file import ModelFile
         from edgefish.export import exporter
+        from edgefish.export.packing import standalone_bytes
         from edgefish.train.run_folder import RunFolder
 
-    manifest = exporter.export(RunFolder(run), out, settings, note)
+    manifest, file = exporter.export(RunFolder(run), out, settings, note), ModelFile(out)
     speeds, key = graph_speeds(out), "accuracy" if manifest.spec.task == "classify" else "lesion_iou"
     graphs = [
         {
             **graph.model_dump(include={"file", "shape", "precision", "runtimes", "agreement", "float_layers"}),
-            **speeds[graph.file],
+            "bytes": standalone_bytes(file, graph),
+            "ms": speeds.get(graph.file),
             key: graph.accuracy[key],
             f"float_{key}": manifest.float_accuracy[graph.shape][key],
             "engine": graph.engine and graph.engine.library,
@@ -65,7 +68,7 @@ def export(
         )
         for row in graphs
     ]
-    header = "graph", "weights MB", "ms on this CPU", f"val {key}", "in PyTorch", "agreement", "kept float", "engine"
+    header = "graph", "ONNX MB", "ms on this CPU", f"val {key}", "in PyTorch", "agreement", "kept float", "engine"
     float_ms = {row["shape"]: row["ms"] for row in graphs if row["precision"] == "fp32"}
     lines = [table(header, rows)]
     if any(row["precision"] == "int8" and (row["ms"] or 0) >= float_ms[row["shape"]] for row in graphs):

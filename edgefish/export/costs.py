@@ -7,6 +7,7 @@ import onnx
 
 from edgefish.core.model_file import Component
 from edgefish.core.spec import Shape
+from edgefish.export.calibration import WEIGHTED
 from edgefish.export.graph import COMPONENTS, component_of, node_prefix
 from edgefish.train.networks import Network
 
@@ -38,5 +39,5 @@ def flops_by_node(graph: onnx.GraphProto) -> dict[str, int]:
         * math.prod(shapes[node.output[0]])
         * (math.prod(shapes[node.input[1]][1:]) if node.op_type == "Conv" else shapes[node.input[0]][-1])
         for node in graph.node
-        if node.op_type in ("Conv", "MatMul", "Gemm")
+        if node.op_type in WEIGHTED
     }

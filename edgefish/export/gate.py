@@ -31,7 +31,7 @@ from edgefish.core.model import Model
 from edgefish.core.prediction import NonFiniteScores
 from edgefish.core.spec import ModelSpec
 from edgefish.data.scoring import pixel_counts, score
-from edgefish.export.pictures import Picture, network_input
+from edgefish.export.pictures import FishCrop, Picture, network_input
 
 ENOUGH_DISEASED = 5  # with fewer validation pictures a score is mostly chance, and agreement decides alone
 ENOUGH_PIXELS = 2000
@@ -66,7 +66,8 @@ class Gate:
         self.inputs = [network_input(picture, size)[None] for picture in pictures]
         self.expected = []
         for picture, network_in in zip(pictures, self.inputs, strict=True):
-            firm, fit = verdicts(spec, original.infer(network_in), FIRM_MARGIN), Fit(picture.size, size)
+            firm = verdicts(spec, original.infer(network_in), FIRM_MARGIN)
+            fit = picture.fit if isinstance(picture, FishCrop) else Fit(picture.size, size)
             self.expected.append(np.full_like(firm, IGNORE))  # nobody reads the scores of the padding
             fit.unpad(self.expected[-1])[:] = fit.unpad(firm)
         chosen = telling_pictures(self.expected)
@@ -99,7 +100,8 @@ class Gate:
             return Verdict(accuracy, agreed, failures)
         before, after = self.accuracy[key], accuracy[key]
         missed = [f"{key} falls from {before:.1%} to {after:.1%}"] * (before - after > allowed)
-        return Verdict(accuracy, agreed, failures + missed, not failures and allowed < before - after <= 2 * allowed)
+        near_miss = not failures and allowed < before - after <= 2 * self.max_drop
+        return Verdict(accuracy, agreed, failures + missed, near_miss)
 
     def _score(self, backend: Backend) -> tuple[dict[str, Any], list[Counts]]:
         model = Model(self.spec, lambda shape, threads: backend, most_crops=0)  # rounding could shift a crop

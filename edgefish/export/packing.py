@@ -6,6 +6,8 @@ import hashlib
 import onnx
 from onnx.external_data_helper import set_external_data
 
+from edgefish.core.model_file import Graph, ModelFile
+
 INLINE_BYTES = 1024
 ALIGNMENT = 64
 
@@ -32,3 +34,10 @@ class WeightStore:
             tensor.ClearField("raw_data")
             used.add(self._places[key][0])
         return model.SerializeToString(), sorted(used)
+
+
+def standalone_bytes(file: ModelFile, graph: Graph) -> int:
+    """The graph and the weights that it reads. Other graphs of the file may share those."""
+    tensors = onnx.load_from_string(content := file.read(graph.file)).graph.initializer
+    places = {tuple(entry.value for entry in tensor.external_data) for tensor in tensors if tensor.external_data}
+    return len(content) + sum(int(length) for _, _, length in places)

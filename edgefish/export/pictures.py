@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgefish.core.classes import IGNORE
 from edgefish.core.close_up import close_up_scale
-from edgefish.core.geometry import Fit, Size, crop_window, resize, resize_labels
+from edgefish.core.geometry import CropFit, Fit, Size, crop_window, resize, resize_labels
 from edgefish.core.spec import ModelSpec, Shape
 from edgefish.data.cache import Kept
 from edgefish.data.sample import Labels
@@ -16,18 +17,25 @@ CROPS_PER_FRAME = 4
 
 @dataclass(frozen=True)
 class FishCrop:
-    """One fish of a frame, as the camera loop inspects it. It reads like a Sample."""
+    """One fish of a frame, on the canvas as the camera loop inspects it. It reads like a Sample."""
 
     frame: Kept
     window: tuple[slice, slice]
-    size: Size
+    fit: CropFit
     body_known: bool = True
 
+    @property
+    def size(self) -> Size:
+        return self.fit.canvas
+
     def read_photo(self, size: Size) -> np.ndarray:
-        return resize(self.frame.read_photo(self.frame.size)[self.window], size)
+        return resize(self.fit.place(self.frame.read_photo(self.frame.size)[self.window]), size)
 
     def read_labels(self, size: Size) -> Labels:
-        return Labels(*(resize_labels(plane[self.window], size) for plane in self.frame.read_labels(self.frame.size)))
+        placed = Labels(np.full(self.size[::-1], IGNORE, np.uint8), np.zeros(self.size[::-1], np.uint16))
+        for plane, labels in zip(placed, self.frame.read_labels(self.frame.size), strict=True):
+            self.fit.unpad(plane)[:] = resize_labels(labels[self.window], self.fit.content)
+        return Labels(*(resize_labels(plane, size) for plane in placed))
 
 
 Picture = Kept | FishCrop
@@ -40,7 +48,7 @@ def pictures_for(shape: Shape, kept: list[Kept], spec: ModelSpec) -> list[Pictur
     if shape == "frame":
         return [*frames, *photos]
     near = [each for photo in photos for each in _close_ups(photo, spec)]
-    return [*near, *(crop for frame in frames for crop in list(_fish_crops(frame, _fish_of(frame))) or [frame])]
+    return [*near, *(crop for frame in frames for crop in list(_fish_crops(frame, _fish_of(frame), spec)) or [frame])]
 
 
 def network_input(picture: Picture, size: Size) -> np.ndarray:
@@ -51,15 +59,15 @@ def network_input(picture: Picture, size: Size) -> np.ndarray:
 def _close_ups(photo: Kept, spec: ModelSpec) -> list[Picture]:
     """The photo itself, unless its fish are small."""
     fish = _fish_of(photo)
-    return list(_fish_crops(photo, fish)) if close_up_scale(fish, photo.size, spec) else [photo]
+    return list(_fish_crops(photo, fish, spec)) if close_up_scale(fish, photo.size, spec) else [photo]
 
 
 def _fish_of(picture: Kept) -> np.ndarray:
     return picture.read_labels(picture.size).instances
 
 
-def _fish_crops(frame: Kept, fish: np.ndarray) -> Iterator[Picture]:
+def _fish_crops(frame: Kept, fish: np.ndarray, spec: ModelSpec) -> Iterator[Picture]:
     areas = np.bincount(fish.ravel())[1:]
     for index in np.argsort(-areas)[: min(CROPS_PER_FRAME, np.count_nonzero(areas))]:
         window = crop_window(fish == index + 1)
-        yield FishCrop(frame, window, Size.of(fish[window]))
+        yield FishCrop(frame, window, CropFit(Size.of(fish[window]), spec.photo_size))

@@ -19,6 +19,7 @@ from edgefish.export.enlarging import enlarge_by_copying
 from edgefish.export.fusing import fuse_linear_layers
 from edgefish.export.stem import read_bytes_directly
 from edgefish.export.widening import widen_narrow_layers
+from edgefish.train.noise import WEIGHT_STEPS
 
 # A dead channel's scale must stay above zero, in FP16 too.
 COMMON = {"MinimumRealRange": 1e-3, "WeightSymmetric": True, "QDQOpTypePerChannelSupportToAxis": {"MatMul": 1}}
@@ -54,7 +55,7 @@ def to_int8(
     on_cpu = runtime == "onnxruntime"
     model = copy.deepcopy(model)
     # TensorRT's graph holds float weights, and the file would store a second copy of any that changed.
-    round_filters(model, calibration, layers, 64 if on_cpu else 127, stem_only=not on_cpu)
+    round_filters(model, calibration, layers, WEIGHT_STEPS if on_cpu else 127, stem_only=not on_cpu)
     quantizer = QDQQuantizer(
         model,
         per_channel=True,

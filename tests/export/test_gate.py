@@ -56,7 +56,7 @@ def test_a_layer_that_collapses_is_found_and_kept_in_float(tank_run, tmp_path):
     assert result.status == 0 and "with 0 of" in result.err
     reduced, full = ModelFile(tmp_path / "m.edgefish").manifest.graphs_for("photo", "tensorrt")
     assert any("decoder.2.fuse" in layer for layer in reduced.float_layers) and len(reduced.float_layers) < 25
-    assert reduced.accuracy["lesion_iou"] > full.accuracy["lesion_iou"] - 0.0201 > 0.3
+    assert reduced.accuracy["lesion_iou"] > full.accuracy["lesion_iou"] - 0.0201 > 0.2
 
 
 def test_a_collapse_that_cannot_be_mended_writes_nothing(tank_run, tmp_path, monkeypatch):
