@@ -128,9 +128,10 @@ class Fit:
 
 
 class CropFit(Fit):
-    """A fish with water or board all round it. That is carried on to the canvas's edges, with the fish in the middle.
+    """A fish that is cut from a photo. The board around it is carried on to the canvas's edges, with it in the middle.
 
-    Beside flat padding, snouts and fins pass for lesions. In a whole photo, a fish at the edge would be smeared.
+    Beside flat padding, snouts and fins pass for lesions. It does not suit a whole photo, where a fish at the edge
+    would be smeared, nor a crop from a tank, whose plants and ripples would become streaks.
     """
 
     @cached_property

@@ -21,7 +21,7 @@ class FishCrop:
 
     frame: Kept
     window: tuple[slice, slice]
-    fit: CropFit
+    fit: Fit
     body_known: bool = True
 
     @property
@@ -48,7 +48,10 @@ def pictures_for(shape: Shape, kept: list[Kept], spec: ModelSpec) -> list[Pictur
     if shape == "frame":
         return [*frames, *photos]
     near = [each for photo in photos for each in _close_ups(photo, spec)]
-    return [*near, *(crop for frame in frames for crop in list(_fish_crops(frame, _fish_of(frame), spec)) or [frame])]
+    return [
+        *near,
+        *(crop for frame in frames for crop in list(_fish_crops(frame, _fish_of(frame), Fit, spec)) or [frame]),
+    ]
 
 
 def network_input(picture: Picture, size: Size) -> np.ndarray:
@@ -59,15 +62,15 @@ def network_input(picture: Picture, size: Size) -> np.ndarray:
 def _close_ups(photo: Kept, spec: ModelSpec) -> list[Picture]:
     """The photo itself, unless its fish are small."""
     fish = _fish_of(photo)
-    return list(_fish_crops(photo, fish, spec)) if close_up_scale(fish, photo.size, spec) else [photo]
+    return list(_fish_crops(photo, fish, CropFit, spec)) if close_up_scale(fish, photo.size, spec) else [photo]
 
 
 def _fish_of(picture: Kept) -> np.ndarray:
     return picture.read_labels(picture.size).instances
 
 
-def _fish_crops(frame: Kept, fish: np.ndarray, spec: ModelSpec) -> Iterator[Picture]:
+def _fish_crops(frame: Kept, fish: np.ndarray, fit: type[Fit], spec: ModelSpec) -> Iterator[Picture]:
     areas = np.bincount(fish.ravel())[1:]
     for index in np.argsort(-areas)[: min(CROPS_PER_FRAME, np.count_nonzero(areas))]:
         window = crop_window(fish == index + 1)
-        yield FishCrop(frame, window, CropFit(Size.of(fish[window]), spec.photo_size))
+        yield FishCrop(frame, window, fit(Size.of(fish[window]), spec.photo_size))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from edgefish.core.geometry import Size
+from edgefish.core.geometry import CropFit, Size
 from edgefish.core.records import Passage
 from edgefish.runtime.inspection import Case
 from edgefish.runtime.jobs import Job
@@ -72,7 +72,7 @@ class FishInPhotos:
     def see(self, job: Job) -> None:
         for fish in (fish for fish in job.fish if fish.score >= self._least_score):
             view = take_view(job.shot.picture, Size.of(job.cells), fish, job.fish, fish.touching, fish.area, 0.0)
-            self._submit(Case(self._camera, job.shot.time, job.shot.time, [view], least_views=1))
+            self._submit(Case(self._camera, job.shot.time, job.shot.time, [view], least_views=1, fit=CropFit))
 
     def finish(self) -> None:
         pass

@@ -11,7 +11,7 @@ import numpy as np
 
 from edgefish.core.backend import BODY, LESION, Backend
 from edgefish.core.clarity import brightened, sharpness
-from edgefish.core.geometry import CropFit, Fit, Size, resize_labels
+from edgefish.core.geometry import Fit, Size, resize_labels
 from edgefish.core.prediction import NonFiniteScores, Prediction, finite
 from edgefish.core.records import Passage, Record, SourceClosed
 from edgefish.core.spec import ModelSpec
@@ -31,6 +31,7 @@ class Case:
     end: float
     views: list[View]
     least_views: int
+    fit: type[Fit] = Fit
 
     def unassessed(self, reason: str) -> Passage:
         return not_assessable(self.camera, self.start, self.end, reason)
@@ -81,7 +82,7 @@ class Inspector:
             return case.unassessed("too small")
         sharp = []
         for view in trusted(views):
-            fit = CropFit(view.crop.size, self._spec.photo_size)
+            fit = case.fit(view.crop.size, self._spec.photo_size)
             rgb = view.crop.rgb(fit.content)
             if sharpness(rgb) >= self._thresholds.min_sharpness:
                 sharp.append((view, fit, fit.place(brightened(rgb, self._spec.least_brightness))))

@@ -391,6 +391,15 @@ def test_without_rims_the_fish_are_the_connected_bodies(seed):
         assert fish.area == fish.mask.sum()
 
 
+@pytest.mark.parametrize("still", [True, False])
+def test_only_a_fish_from_a_photo_is_inspected_without_flat_padding(clip, tmp_path, still):
+    backend, seen = ByColour(), []
+    backend.infer = lambda pictures: seen.append(pictures[0]) or ByColour().infer(pictures)
+    Image.fromarray(paint(Painted(0.5))).save(tmp_path / "a.png")
+    watch(tmp_path / "a.png" if still else clip(crossing()), inspector=stand_in(backend))
+    assert (seen[-1][-1] == PAD_VALUE).all() != still
+
+
 def with_spec(**fields):
     model = stand_in()
     model.spec = model.spec.model_copy(update=fields)
