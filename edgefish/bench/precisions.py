@@ -1,7 +1,6 @@
 """What each precision in a model file costs on this device."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from edgefish.core.spec import Shape
 from edgefish.runtime.loading import Loader
 
 
-def graph_speeds(path: Path) -> dict[str, float]:
+def graph_speeds(file: ModelFile) -> dict[str, float]:
     """The median milliseconds of each graph that is for a CPU."""
-    loader = Loader(ModelFile(path), "onnxruntime")
-    shapes = loader.file.manifest.spec.shapes
+    loader = Loader(file, "onnxruntime")
+    shapes = file.manifest.spec.shapes
     return {graph.file: ms for shape in shapes for graph, ms in _timed_graphs(loader, shape, None, 1.0)}
 
 

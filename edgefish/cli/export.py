@@ -45,7 +45,7 @@ def export(
         from edgefish.train.run_folder import RunFolder
 
     manifest, file = exporter.export(RunFolder(run), out, settings, note), ModelFile(out)
-    speeds, key = graph_speeds(out), "accuracy" if manifest.spec.task == "classify" else "lesion_iou"
+    speeds, key = graph_speeds(file), "accuracy" if manifest.spec.task == "classify" else "lesion_iou"
     graphs = [
         {
             **graph.model_dump(include={"file", "shape", "precision", "runtimes", "agreement", "float_layers"}),

@@ -121,8 +121,9 @@ def survey(
         is_empty_file = not entry.annotation.names and entry.format != "healthy"
         return is_empty_file and habits[data].means_no_fish(entry.photo.path.parent, entry.prelabelled)
 
-    if no_fish := sum(shows_no_fish(entry, source.folder) for entry, source in located.values()):
-        notes.append(f"Taken to show no fish: {counted(no_fish, 'photo')} without outlines. Outline any healthy fish.")
+    if no_fish := {path for path, (entry, source) in located.items() if shows_no_fish(entry, source.folder)}:
+        photos = counted(len(no_fish), "photo")
+        notes.append(f"Taken to show no fish: {photos} without outlines. Outline any healthy fish.")
     frequency = Counter(name for entry, _ in located.values() for name in diseases(entry))
     candidates = [
         Candidate(entry.photo, entry.split, (min(diseases(entry), key=frequency.__getitem__, default=""), entry.format))
@@ -135,7 +136,7 @@ def survey(
             key=place.key,
             size=entry.size,
             split=place.split,
-            body_known=has_body(entry) or shows_no_fish(entry, source.folder),
+            body_known=has_body(entry) or entry.photo.path in no_fish,
             read_photo=entry.photo.read,
             read_labels=partial(entry.annotation.draw, ids, BODY if classes.body else None),
             group=place.group,
@@ -143,7 +144,7 @@ def survey(
             model_labelled=UNCHECKED in entry.remarks,
             synthetic=entry.synthetic,
         )
-        for (entry, source), place in zip(located.values(), placements, strict=True)
+        for (entry, _), place in zip(located.values(), placements, strict=True)
     ]
     return Survey(classes, [entry for entry, _ in located.values()], samples, placements, notes, problems + leaks)
 
