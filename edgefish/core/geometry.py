@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import cv2
 import numpy as np
@@ -81,6 +81,7 @@ class Fit:
     source: Size
     canvas: Size
     may_turn: bool = True
+    _BORDER: ClassVar[int] = cv2.BORDER_CONSTANT
 
     @cached_property
     def turned(self) -> bool:
@@ -102,6 +103,11 @@ class Fit:
         """The content, unless that is enlarged."""
         return min(self.source, self.content, key=lambda size: size.area)
 
+    @cached_property
+    def _spare(self) -> list[int]:
+        """The canvas's columns and rows that the content leaves free."""
+        return np.subtract(self.canvas, self.content.swapped if self.turned else self.content).tolist()
+
     @property
     def _corner(self) -> list[int]:
         """The content's left and top on the canvas, in whole cells."""
@@ -113,10 +119,10 @@ class Fit:
 
     def pad(self, content: np.ndarray, value: int) -> np.ndarray:
         content = cv2.transpose(content) if self.turned else content
-        right, below = np.subtract(self.canvas, Size.of(content)).tolist()
-        if not (right or below):
+        (across, down), (left, top) = self._spare, self._corner
+        if not (across or down):
             return np.ascontiguousarray(content)
-        return cv2.copyMakeBorder(content, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(value,) * 3)
+        return cv2.copyMakeBorder(content, top, down - top, left, across - left, self._BORDER, value=(value,) * 3)
 
     def unpad(self, scores: np.ndarray) -> np.ndarray:
         """An upright view of the part of (..., h, w) scores that lies on the picture."""
@@ -134,16 +140,11 @@ class CropFit(Fit):
     would be smeared, nor a crop from a tank, whose plants and ripples would become streaks.
     """
 
-    @cached_property
-    def _corner(self) -> list[int]:
-        spare = np.subtract(self.canvas, self.content.swapped if self.turned else self.content)
-        return (spare // (2 * CELL) * CELL).tolist()
+    _BORDER = cv2.BORDER_REPLICATE
 
-    def place(self, picture: np.ndarray) -> np.ndarray:
-        content, (left, top) = resize(picture, self.content), self._corner
-        content = cv2.transpose(content) if self.turned else content
-        across, down = np.subtract(self.canvas, Size.of(content)).tolist()
-        return cv2.copyMakeBorder(content, top, down - top, left, across - left, cv2.BORDER_REPLICATE)
+    @property
+    def _corner(self) -> list[int]:
+        return [spare // (2 * CELL) * CELL for spare in self._spare]
 
 
 def with_margin(box: tuple[int, int, int, int], picture: Size) -> tuple[int, int, int, int]:

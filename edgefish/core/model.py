@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from edgefish.core.backend import Backend, Scores
-from edgefish.core.clarity import brightened
 from edgefish.core.close_up import joined, parts_with_fish
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import CropFit, Fit, Size, resize
@@ -94,6 +93,6 @@ class Model:
         return Prediction(self.spec, fit, maps[0], disease[0])
 
     def _infer(self, rgb: np.ndarray, fit: Fit) -> Scores:
-        picture = fit.place(brightened(resize(rgb, fit.content), self.spec.least_brightness))
+        picture = self.spec.canvas(rgb, fit)
         with self._lock:
             return self.backend("photo" if fit.canvas == self.spec.photo_size else "frame").infer(picture[None])

@@ -3,10 +3,12 @@
 import math
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from edgefish.core.clarity import brightened
 from edgefish.core.classes import UNCERTAIN, ClassScheme
-from edgefish.core.geometry import Fit, Size
+from edgefish.core.geometry import Fit, Size, resize
 
 # "photo" serves photos and batches of fish crops; "frame" serves whole camera frames.
 Shape = Literal["photo", "frame"]
@@ -68,3 +70,7 @@ class ModelSpec(BaseModel):
 
     def fit(self, picture: Size, shape: Shape | None = None) -> Fit:
         return Fit(picture, self.size(shape or self.shape_for(picture)))
+
+    def canvas(self, rgb: np.ndarray, fit: Fit) -> np.ndarray:
+        """The network's input for a picture whose lesions are to be judged."""
+        return fit.place(brightened(resize(rgb, fit.content), self.least_brightness))

@@ -11,6 +11,7 @@ import numpy as np
 from edgefish.core.classes import BACKGROUND, IGNORE, UNCERTAIN, ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Fit, Size
+from edgefish.core.subsets import evenly_spaced
 from edgefish.data.source import BACKGROUND_NAME, IGNORE_NAME, Entry, Problem, class_name, is_healthy, some
 
 FISH = "fish"
@@ -105,7 +106,7 @@ def _surrounding_class(entries: Sequence[Entry], candidates: set[str], fish: set
         if not shared or len(shared) < max(len(others) / 4, min(10, holders / 4)):
             continue
         own = enclosed = total = 0
-        for entry in shared[:: -(-len(shared) // 30)]:
+        for entry in evenly_spaced(shared, 30):
             ids = dict.fromkeys(entry.annotation.names, BODY + 1) | {name: BODY}
             size = Fit(entry.size, Size(192, 192)).content
             mask = entry.annotation.draw(ids, BODY, size).mask

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
+from edgefish.core.subsets import evenly_spaced
 from edgefish.data.matching import MIRROR, View
 
 VOTERS = 64  # the strongest keypoints of each view
@@ -15,7 +16,7 @@ CANDIDATES = 12  # for each view
 
 def shortlist(view: Callable[[int], View], members: Sequence[int]) -> list[tuple[int, int]]:
     """Pairs of `members`, the likeliest first. Views are fetched one at a time, so they need not fit in memory."""
-    sample = np.concatenate([view(member).descriptors[:VOTERS] for member in members[:: len(members) // 300 + 1]])
+    sample = np.concatenate([view(member).descriptors[:VOTERS] for member in evenly_spaced(members, 300)])
     if len(members) <= CANDIDATES or len(sample) < DIMENSIONS:
         return [(first, second) for at, first in enumerate(members) for second in members[at + 1 : at + CANDIDATES]]
     basis = np.linalg.eigh(np.cov(np.concatenate([sample, sample[:, MIRROR]]).T))[1][:, -DIMENSIONS:].astype(np.float32)

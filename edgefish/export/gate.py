@@ -63,7 +63,7 @@ class Gate:
         self.accuracy, self._counts = self._score(original)
         # Training pictures make up the number: agreement needs no labels, so it cannot be flattered by them.
         pictures = [*validation, *calibration][:AGREEMENT_PICTURES]
-        self.inputs = [network_input(picture, size)[None] for picture in pictures]
+        self.inputs = [network_input(picture, size, spec)[None] for picture in pictures]
         self.expected = []
         for picture, network_in in zip(pictures, self.inputs, strict=True):
             firm = verdicts(spec, original.infer(network_in), FIRM_MARGIN)

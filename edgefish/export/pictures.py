@@ -54,9 +54,9 @@ def pictures_for(shape: Shape, kept: list[Kept], spec: ModelSpec) -> list[Pictur
     ]
 
 
-def network_input(picture: Picture, size: Size) -> np.ndarray:
+def network_input(picture: Picture, size: Size, spec: ModelSpec) -> np.ndarray:
     fit = Fit(picture.size, size)
-    return fit.place(picture.read_photo(fit.content))
+    return spec.canvas(picture.read_photo(fit.content), fit)
 
 
 def _close_ups(photo: Kept, spec: ModelSpec) -> list[Picture]:

@@ -14,6 +14,7 @@ from edgefish.core.model_file import (
 )
 from edgefish.core.parallel import Note
 from edgefish.core.spec import ModelSpec, Shape
+from edgefish.core.subsets import evenly_spaced
 from edgefish.data.cache import kept_in
 from edgefish.export.calibration import Calibration, calibrate
 from edgefish.export.config import ExportConfig
@@ -45,8 +46,9 @@ class ShapeExport:
         calibration, validation = (
             pictures_for(shape, kept_in(run.pictures(kind)), spec) for kind in ("calibration", "validation")
         )
-        step = 1 if shape == "frame" else -(-len(calibration) // CALIBRATION_PICTURES)  # photos and crops alike
-        self._pictures = calibration[::step][:CALIBRATION_PICTURES]
+        # Frames come before the photos that make up their number; photos and crops count alike.
+        pool = calibration[:CALIBRATION_PICTURES] if shape == "frame" else calibration
+        self._pictures = list(evenly_spaced(pool, CALIBRATION_PICTURES))
         self.gate = Gate(spec, self.size, self.original, validation, self._pictures, config.max_drop / 100)
         if config.reduced_graphs and spec.task == "segment" and not self.gate.judges_lesions:
             note(
@@ -56,7 +58,7 @@ class ShapeExport:
         self._calibration = cache(self.calibrate)
 
     def calibrate(self) -> Calibration:
-        return calibrate(self.model, (network_input(picture, self.size) for picture in self._pictures))
+        return calibrate(self.model, (network_input(picture, self.size, self.gate.spec) for picture in self._pictures))
 
     def runnable(self, model: onnx.ModelProto, precision: Precision) -> OnnxGraph:
         return OnnxGraph(model.SerializeToString(), self.size, precision)

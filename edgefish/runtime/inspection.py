@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from edgefish.core.backend import BODY, LESION, Backend
-from edgefish.core.clarity import brightened, sharpness
+from edgefish.core.clarity import sharpness
 from edgefish.core.geometry import Fit, Size, resize_labels
 from edgefish.core.prediction import NonFiniteScores, Prediction, finite
 from edgefish.core.records import Passage, Record, SourceClosed
@@ -85,7 +85,7 @@ class Inspector:
             fit = case.fit(view.crop.size, self._spec.photo_size)
             rgb = view.crop.rgb(fit.content)
             if sharpness(rgb) >= self._thresholds.min_sharpness:
-                sharp.append((view, fit, fit.place(brightened(rgb, self._spec.least_brightness))))
+                sharp.append((view, fit, self._spec.canvas(rgb, fit)))
         if len(sharp) < case.least_views:
             return case.unassessed("blurred")
         maps, disease = self._backend.infer(np.stack([canvas for _, _, canvas in sharp]))

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from edgefish.core.backend import Backend, Scores
-from edgefish.core.clarity import brightened
 from edgefish.core.geometry import WHOLE, Fit, Size
 from edgefish.core.prediction import NonFiniteScores, Prediction
 from edgefish.core.spec import ModelSpec
@@ -60,7 +59,7 @@ def prepare(
 
 def _canvas(rgb: np.ndarray, fit: Fit, spec: ModelSpec) -> np.ndarray:
     """Only a picture that is judged whole is brightened. Fish are found as well without, and with fewer false ones."""
-    return fit.place(rgb if spec.classes.body else brightened(rgb, spec.least_brightness))
+    return fit.place(rgb) if spec.classes.body else spec.canvas(rgb, fit)
 
 
 def _frame_fit(region: Size, whole: Size, spec: ModelSpec) -> Fit:

@@ -12,6 +12,7 @@ from torch.utils.data import Dataset, get_worker_info
 
 from edgefish.core.geometry import CELL, Size
 from edgefish.core.spec import ModelSpec
+from edgefish.core.subsets import evenly_spaced
 from edgefish.data.cache import Kept
 from edgefish.data.scheme import is_fish
 from edgefish.train import augment, paper_augment
@@ -77,7 +78,7 @@ class TrainingPictures(Dataset):
         self._whole_fish: list[Picture] = []
         if "school" in config.augment and is_fish(spec.classes.body or ""):
             outlined = [kept for kept in pictures if kept.body_known]
-            for kept in outlined[:: len(outlined) // CUT_OUT_PICTURES + 1]:
+            for kept in evenly_spaced(outlined, CUT_OUT_PICTURES):
                 self._whole_fish += cut_outs(_decoded(kept))
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from edgefish.core.geometry import Size, crop_window, resize
 from edgefish.core.metrics import FILLED
 from edgefish.core.parallel import in_order
 from edgefish.core.spec import ModelSpec
+from edgefish.core.subsets import at_random
 from edgefish.data.cache import AnySample
 from edgefish.data.sample import Sample
 
-Item = TypeVar("Item")
 PICTURES = 48
 SIDE = 1024  # at which a sea louse still has tens of pixels
 GREY_SHARE = 0.1
@@ -38,11 +38,6 @@ def with_experience(spec: ModelSpec, samples: Sequence[AnySample]) -> ModelSpec:
         # Half, since a model finds only a part of a small lesion.
         learnt["min_lesion_share"] = min(spec.min_lesion_share, float(f"{np.percentile(shares, 25) / 2:.1g}"))
     return spec.model_copy(update=learnt)
-
-
-def at_random(items: Sequence[Item], most: int) -> list[Item]:
-    """The same ones each time, in their order."""
-    return [items[index] for index in sorted(np.random.default_rng(0).permutation(len(items))[:most].tolist())]
 
 
 def _look_at(sample: AnySample, spec: ModelSpec) -> _Seen:

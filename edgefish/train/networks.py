@@ -12,6 +12,7 @@ from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
 from edgefish.core.parallel import in_order
 from edgefish.core.spec import ModelSpec
+from edgefish.core.subsets import evenly_spaced
 from edgefish.data.cache import AnySample
 from edgefish.models.classifier import PaperCNN, PretrainedClassifier
 from edgefish.models.edge import Edge
@@ -57,7 +58,7 @@ def build_network(
 
 
 def _examples(samples: Sequence[AnySample]) -> torch.Tensor:
-    chosen = samples[:: math.ceil(len(samples) / EXAMPLES)]
+    chosen = evenly_spaced(samples, EXAMPLES)
     photos = in_order(lambda sample: sample.read_photo(EXAMPLE_SIZE), chosen)
     return torch.from_numpy(np.stack(list(photos))).permute(0, 3, 1, 2).float()
 

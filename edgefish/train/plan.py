@@ -15,6 +15,7 @@ from edgefish.core.classes import UNCERTAIN
 from edgefish.core.errors import InputError
 from edgefish.core.parallel import Note, Progress
 from edgefish.core.spec import ModelSpec
+from edgefish.core.subsets import at_random
 from edgefish.data.cache import AnySample, keep
 from edgefish.data.sample import Dataset, Sample
 from edgefish.data.source import some
@@ -22,7 +23,7 @@ from edgefish.data.unlabelled import unlabelled_photos
 from edgefish.train.batches import training_window
 from edgefish.train.config import TrainConfig
 from edgefish.train.distillation import Teacher
-from edgefish.train.experience import at_random, with_experience
+from edgefish.train.experience import with_experience
 from edgefish.train.networks import make_spec
 from edgefish.train.run_folder import RunRecord, weights_bytes
 from edgefish.train.warm_start import Trained, is_starter, with_found_bodies

@@ -11,6 +11,7 @@ from edgefish.core.class_metrics import roc_curve
 from edgefish.core.files import atomic_path
 from edgefish.core.model import Model
 from edgefish.core.overlay import draw_overlay
+from edgefish.core.subsets import at_random
 from edgefish.data.cache import Kept
 
 CURVES = ("lesion_iou", "body_iou", "miou", "sensitivity", "false_alarm_rate", "accuracy", "f1")
@@ -32,7 +33,7 @@ def draw_curves(history: list[dict[str, Any]], path: Path) -> None:
 def draw_samples(model: Model, pictures: Sequence[Kept], path: Path) -> None:
     """Validation pictures: their labels, and beside each the prediction."""
     panels, classes = [], model.spec.classes
-    for kept in pictures[:: max(1, len(pictures) // 12)][:12]:
+    for kept in at_random(pictures, 12):
         rgb = kept.read_photo(kept.size)
         if kept.label is None:
             panels.append(("labels", draw_overlay(rgb, kept.read_labels(kept.size).mask, classes)))
