@@ -13,7 +13,8 @@ from av.video.reformatter import VideoReformatter
 
 from edgefish.core.geometry import Box, Size, resize
 
-BT709, UNSPECIFIED, BT601 = 1, 2, 6  # FFmpeg's colour spaces
+BT709, UNSPECIFIED, RESERVED, BT601 = 1, 2, 3, 6  # FFmpeg's colour spaces
+CONVERTIBLE = {0, 1, 2, 4, 5, 6, 7, 9}  # those that it turns into RGB
 PQ, HLG = 16, 18  # and its HDR transfer curves
 _BT2020_TO_709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
 _PLANAR_TYPES = {
@@ -63,11 +64,12 @@ class Frame:
     """A video frame as the decoder left it."""
 
     raw: av.VideoFrame
-    position: float = 0.0  # seconds from the first frame
+    position: float = 0.0  # seconds from the video's start
     turns: int = 0  # anticlockwise quarter turns that put it upright
     pixel_aspect: float = 1.0
     flipped: bool = False  # top to bottom, before the turns: a front camera's mirror image
     after_gap: bool = False  # frames are missing before it
+    damaged: bool = False
 
     @property
     def size(self) -> Size:

@@ -11,8 +11,9 @@ VIDEO_SUFFIXES = frozenset(
     | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".dav", ".h264", ".264", ".h265", ".265", ".hevc"}
 )
 _CLOCK = re.compile(
-    r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)[-_.T ]?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)(?:\.?\d{3})?(?!\d)"
-    r"(?P<zone>Z(?![a-z])|[-_ ]?UTC(?![-+])|\+\d\d:?\d\d|-\d\d:\d\d)?(?P<half>\s?[AP]M(?![a-z]))?"
+    r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[-_.T ]| at )?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)"
+    r"(?:\.\d{1,6}|\d{3})?(?!\d)"
+    r"(?:[-_\s]?(?P<half>[AP]M|[ap]m)(?![A-Za-z\d]))?(?P<zone>Z(?![a-z])|[-_ ]?UTC(?![-+])|\+\d\d:?\d\d|-\d\d:\d\d)?"
 )
 
 
@@ -28,9 +29,12 @@ def plausible_time(stated: datetime) -> float | None:
 
 def time_in_name(path: Path) -> float | None:
     """Recorders name a file after its start, as in ch01_20261215100000.mp4 or 2026-12-15_10-00-00.mp4."""
-    if not (found := _CLOCK.search(path.name)) or found["half"]:
+    if not (found := _CLOCK.search(path.name)):
         return None
     clock, zone = " ".join(found.groups()[:6]), re.sub(".?UTC", "Z", found["zone"] or "")
     with suppress(ValueError):
-        return plausible_time(datetime.strptime(clock + zone, "%Y %m %d %H %M %S" + "%z" * bool(zone)))
+        stated = datetime.strptime(clock + zone, "%Y %m %d %H %M %S" + "%z" * bool(zone))
+        if found["half"] and stated.hour <= 12:
+            stated = stated.replace(hour=stated.hour % 12 + 12 * (found["half"].upper() == "PM"))
+        return plausible_time(stated)
     return None

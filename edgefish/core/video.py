@@ -3,18 +3,24 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import av
 from av.container import InputContainer
+from pydantic import TypeAdapter
 
 from edgefish.core.errors import InputError
-from edgefish.core.frames import BT709, UNSPECIFIED, Frame
+from edgefish.core.frames import BT709, CONVERTIBLE, RESERVED, UNSPECIFIED, Frame
 from edgefish.core.media import plausible_time
+from edgefish.core.smears import LONGEST_SMEAR, Smears
+from edgefish.core.timeline import Timeline
 
 MAX_PIXELS = 8192 * 4608
 TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg draws text files as video
+CREATION_TAGS = ("com.apple.quicktime.creationdate", "creation_time")  # sharing a clip may renew the second
+ONLY_DECODING_TIMES = ("avi", "asf")  # what FFmpeg gives as their frames' own times is out of order
 # Before 19, PyAV fails on metadata that is not UTF-8 unless told otherwise. Python 3.10, as on a Jetson, ends at 17.
 ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
@@ -55,15 +61,16 @@ class Video:
         self.frame_count = stream.frames or (round(self.duration * self.fps) if self.duration else None)
         self.failure: str | None = None  # why reading ended early
         self._aspect, self._flipped = float(stream.sample_aspect_ratio or 1), False
-        self._decoded = self._damaged = self._gaps = 0
-        self._position, self._step, self._timestamp = 0.0, 1 / self.fps, 0.0
+        self._tick, self._by_decoding_time = float(stream.time_base or 0), container.format.name in ONLY_DECODING_TIMES
+        self._timeline, self._smears, self._damaged = Timeline(1 / self.fps), Smears(decoder.thread_count), 0
 
     @property
     def created(self) -> float | None:
         """When recording began, if the file says. A camera whose clock was never set does not count."""
-        with suppress(KeyError, ValueError):
-            stated = datetime.fromisoformat(self.container.metadata["creation_time"].replace("Z", "+00:00"))
-            return plausible_time(stated)
+        for tag in CREATION_TAGS:
+            with suppress(KeyError, ValueError):
+                stated = self.container.metadata[tag].split(";")[0]  # FFmpeg joins a tag that comes twice
+                return plausible_time(TypeAdapter(datetime).validate_python(stated))
         return None
 
     def packets(self) -> Iterator[av.Packet]:
@@ -73,56 +80,73 @@ class Video:
             self.failure = error.strerror  # the rest of the error repeats the URL, with its password
 
     def frames(self, packets: Iterable[av.Packet] | None = None) -> Iterator[Frame]:
-        for packet in self.packets() if packets is None else packets:
-            yield from self._decode(packet)
-        yield from self._decode(None)
+        return (frame for frame in self.all_frames(packets) if not frame.damaged)
+
+    def all_frames(self, packets: Iterable[av.Packet] | None = None) -> Iterator[Frame]:
+        """The damaged ones too."""
+        decoded = self._decode(self.packets() if packets is None else packets)
+        for raw, damaged in decoded:
+            timestamp = self._timestamp(raw)
+            # A leap that the next frame does not share is one wrong timestamp.
+            following = next(decoded, None) if self._timeline.leaps_to(timestamp) else None
+            believed = not following or self._timeline.leaps_to(self._timestamp(following[0]))
+            yield self._frame(raw, damaged, timestamp if believed else None)
+            if following:
+                yield self._frame(*following, self._timestamp(following[0]))
 
     @property
     def cut_short(self) -> bool:
         """Once the frames are read: whether they ended before the file said that they would."""
-        missing = (self.duration or 0) - self._position - self._step
-        return bool(self.failure) or (self._decoded != self.stream.frames and missing > max(0.5, 3 * self._step))
+        read = self._timeline
+        missing = (self.duration or 0) - read.position - read.step
+        return bool(self.failure) or (read.frames != self.stream.frames and missing > max(0.5, 3 * read.step))
+
+    @property
+    def played_out(self) -> bool:
+        """Once the frames are read: whether they ended just when the stream said that they would."""
+        return bool(self.duration and abs(self.duration - self._timeline.position) < 1)
 
     @property
     def damage(self) -> str | None:
         """Once the frames are read: what was wrong with them."""
         findings = {
-            f"it is cut short after {self._position:.1f} s": self.cut_short,
+            f"it is cut short after {self._timeline.position:.1f} s": self.cut_short,
             f"{self._damaged} frame(s) were damaged and left out": self._damaged,
-            f"it has {self._gaps} gap(s) with no frames": self._gaps,
+            f"it has {self._timeline.gaps} gap(s) with no frames": self._timeline.gaps,
         }
         return "; ".join(finding for finding, found in findings.items() if found) or None
 
-    def _decode(self, packet: av.Packet | None) -> Iterator[Frame]:
-        try:
-            decoded = self.stream.codec_context.decode(packet)
-        except av.FFmpegError:
-            self._damaged += 1
-            return
-        for raw in decoded:
-            if raw.is_corrupt:  # its smears could pass for lesions
+    def _decode(self, packets: Iterable[av.Packet]) -> Iterator[tuple[av.VideoFrame, bool]]:
+        for packet in chain(self._smears.watch(packets), [None]):
+            try:
+                decoded = self.stream.codec_context.decode(packet)
+            except av.FFmpegError:
                 self._damaged += 1
+                self._smears.decoding_failed()
                 continue
-            if raw.colorspace == UNSPECIFIED and min(raw.width, raw.height) >= 720:
-                raw.colorspace = BT709  # as players assume
-            if not self._decoded:  # only once: PyAV's side data keeps its frame until the garbage is collected
-                self._flipped = _is_mirrored(raw)
-            after_gap = self._advance(raw)
-            yield Frame(raw, self._position, round(raw.rotation / 90) % 4, self._aspect, self._flipped, after_gap)
+            yield from ((raw, self._smears.spoil(raw)) for raw in decoded)
 
-    def _advance(self, raw: av.VideoFrame) -> bool:
-        """Move the position on to this frame, and say whether frames are missing before it."""
-        timestamp = 0.0 if raw.pts is None else raw.pts * float(self.stream.time_base or 0)
-        step, self._timestamp = timestamp - self._timestamp, timestamp
-        self._decoded += 1
-        if self._decoded == 1:
-            return False
-        step = step if step > 0 else self._step  # raw streams have no timestamps, and joined files start theirs again
-        gap = step > max(1.0, 5 * self._step)
-        self._gaps += gap
-        self._position += step
-        self._step += 0.1 * (min(step, 10 * self._step) - self._step)
-        return gap
+    def _timestamp(self, raw: av.VideoFrame) -> float | None:
+        """Raw streams have none, and program streams leave some out."""
+        ticks = raw.dts if self._by_decoding_time else raw.pts
+        return None if ticks is None else ticks * self._tick
+
+    def _frame(self, raw: av.VideoFrame, damaged: bool, timestamp: float | None) -> Frame:
+        if raw.colorspace in (UNSPECIFIED, RESERVED):
+            raw.colorspace = BT709 if min(raw.width, raw.height) >= 720 else UNSPECIFIED  # as players assume
+        elif raw.colorspace not in CONVERTIBLE:
+            raise InputError(f"{self.name} is in a colour space that cannot be converted. Record it in BT.709.")
+        if not self._timeline.frames:  # only once: PyAV's side data keeps its frame until the garbage is collected
+            self._flipped = _is_mirrored(raw)
+            self._timeline.position = self._lead(timestamp)
+        self._damaged += damaged
+        after_gap, turns = self._timeline.advance(timestamp), round(raw.rotation / 90) % 4
+        return Frame(raw, self._timeline.position, turns, self._aspect, self._flipped, after_gap, damaged)
+
+    def _lead(self, first: float | None) -> float:
+        """The seconds that cannot be decoded, where a recorder has begun a file between two key frames."""
+        lead = 0 if first is None or self.stream.start_time is None else first - self.stream.start_time * self._tick
+        return lead if 5 / self.fps < lead < LONGEST_SMEAR / self.fps else 0.0
 
     def _stated_duration(self) -> float | None:
         """The video's own where the file has it, since the sound may run on."""

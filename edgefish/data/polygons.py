@@ -90,7 +90,7 @@ def _write(source: Path, pictures: list[Outlined], out: Path) -> None:
     if not frames:
         return
     with open_video(source) as video:
-        for index, frame in zip(range(max(frames) + 1), video.frames(), strict=False):
+        for index, frame in zip(range(max(frames) + 1), video.all_frames(), strict=False):
             for picture in frames.pop(index, ()):
                 photo = out / picture.split / f"{picture.sha256[:16]}_{index}.jpg"
                 write_photo(photo, frame.rgb())

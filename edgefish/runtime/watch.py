@@ -14,14 +14,13 @@ from edgefish.runtime.inspection import Case, Inspector
 from edgefish.runtime.jobs import Batch, End, Item, Job
 from edgefish.runtime.overlays import OverlayVideos, draw
 from edgefish.runtime.settings import LoopSettings
-from edgefish.runtime.sources.base import Gap, Source
+from edgefish.runtime.sources.base import BRIEF_LOSS, Gap, Source
 from edgefish.runtime.sources.live import LiveCamera
 from edgefish.runtime.splitting import Detection
 from edgefish.runtime.timing import Timings
 
 log = logging.getLogger(__name__)
 LIVE_BACKLOG = 64  # passages that may wait for the inspector
-BRIEF_LOSS = 1.0  # seconds of bad pictures through which fish are still followed
 
 
 class Watch:

@@ -27,7 +27,9 @@ from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources import gstreamer, live, open_sources
 from tests.loop.scenes import ULCER, ByColour, Painted, Records, camera, crossing, film, paint, stand_in
 from tests.loop.servers import PASSWORD, RtspServer, free_port, wait_until
+from tests.loop.test_video_faults import record
 
+PLAYLIST = b"#EXTM3U\n#EXT-X-TARGETDURATION:6\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:6,\nclip.ts\n"
 needs_gstreamer = pytest.mark.skipif(not shutil.which("gst-launch-1.0"), reason="run .ci/install-servers")
 
 
@@ -214,13 +216,20 @@ def test_a_decoder_that_does_not_exist_is_refused_at_the_start():
 
 
 @pytest.fixture
-def web_camera(clip):
+def web_camera(clip, tmp_path):
+    stream = record(tmp_path / "clip.ts")
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
             if self.path == "/clip.mp4":
                 self.end_headers()
                 return self.wfile.write(clip.read_bytes())
+            if self.path != "/video":  # a stream of no stated duration, or a list of such
+                content = PLAYLIST if self.path.endswith(".m3u8") else stream.read_bytes()
+                self.send_header("Content-Length", str(len(content)))
+                self.end_headers()
+                return self.wfile.write(content)
             self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
             self.end_headers()
             with suppress(OSError):
@@ -237,10 +246,12 @@ def web_camera(clip):
 
 
 def test_an_mjpeg_camera_is_watched_but_a_recording_is_not_replayed_for_ever(web_camera):
-    with running(camera(f"{web_camera}/video", "mjpeg"), camera(f"{web_camera}/clip.mp4", "file")) as records:
+    refused = {"clip.mp4": "is a recording", "clip.ts": "is a recording", "live.m3u8": "rtsp://"}
+    with running(*(camera(f"{web_camera}/{name}", name) for name in ("video", *refused))) as records:
         finds_a_lesion(records)
-        goes_offline(records, "file")
-    assert not records.frames("file") and "is a recording" in records.coverage("file")[-1].detail
+        wait_until(lambda: all(records.coverage(name, "offline") for name in refused))
+    for name, advice in refused.items():
+        assert not records.frames(name) and advice in records.coverage(name)[-1].detail
 
 
 @needs_gstreamer

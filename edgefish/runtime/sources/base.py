@@ -2,12 +2,13 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from edgefish.core.frames import Picture
+from edgefish.core.frames import Frame, Picture
 from edgefish.runtime.settings import Camera
 
+BRIEF_LOSS = 1.0  # seconds of bad pictures through which fish are still followed
 EarlierStart = Callable[[str], float]  # of a recording that was run before; infinite for any other
 
 
@@ -25,6 +26,15 @@ class Gap(NamedTuple):
     """No pictures, from the last shot to the next."""
 
     cause: str
+
+
+def intact_or_gaps(frames: Iterable[Frame]) -> Iterator[Frame | Gap]:
+    """A gap stands for each second of damage, so that even endless damage is reported, and can be stopped."""
+    last = 0.0
+    for frame in frames:
+        if not frame.damaged or frame.position - last > BRIEF_LOSS:
+            last = frame.position
+            yield Gap("The video is damaged.") if frame.damaged else frame
 
 
 class Source(ABC):

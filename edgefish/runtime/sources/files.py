@@ -15,7 +15,7 @@ from edgefish.core.parallel import WORKERS
 from edgefish.core.photos import photo_size, read_photo, time_taken
 from edgefish.core.video import open_video
 from edgefish.runtime.settings import Camera
-from edgefish.runtime.sources.base import EarlierStart, Gap, Shot, Source
+from edgefish.runtime.sources.base import EarlierStart, Gap, Shot, Source, intact_or_gaps
 from edgefish.runtime.sources.identity import Trail, opening, pixels_fingerprint
 
 ENOUGH_DETAIL = Size(2000, 2000)  # a larger JPEG is decoded reduced, to no less than this
@@ -44,7 +44,10 @@ class VideoFile(Source):
             return
         with video:
             trail = Trail()
-            for frame in video.frames(trail.follow(video.packets())):
+            for frame in intact_or_gaps(video.all_frames(trail.follow(video.packets()))):
+                if isinstance(frame, Gap):
+                    yield frame
+                    continue
                 if frame.after_gap:
                     yield Gap("The file has no frames here.")
                 yield Shot(

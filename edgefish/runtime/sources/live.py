@@ -17,12 +17,13 @@ from edgefish.core.video import ANY_METADATA, Video
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources import gstreamer
 from edgefish.runtime.sources.addresses import short_name
-from edgefish.runtime.sources.base import Gap, Shot, Source
+from edgefish.runtime.sources.backlog import Backlog
+from edgefish.runtime.sources.base import Gap, Shot, Source, intact_or_gaps
 
 log = logging.getLogger(__name__)
 FIRST_RETRY, LONGEST_RETRY = 0.5, 3.0  # seconds
 JITTER = 0.5  # how far a camera's timestamps may lead or trail the clock
-MOST_BACKLOG = 1.0  # seconds of video waiting to be decoded
+ENDLESS = 2**31 - 1  # bytes: the length that some cameras state for a live stream
 
 
 class LiveCamera(Source):
@@ -48,10 +49,13 @@ class LiveCamera(Source):
             try:
                 with self.connect(stop) as video:
                     previous = -math.inf
-                    for frame in self.frames(video):
+                    for frame in intact_or_gaps(self.frames(video)):
+                        if isinstance(frame, Gap):
+                            yield frame
+                            continue
                         yield self._shot(frame, frame.position - previous)
                         previous, pause, heard = frame.position, FIRST_RETRY, time.monotonic()
-                    cause = self._explained(video.failure, heard) if video.failure else cause
+                cause = self._explained(video.failure, heard) if video.failure else cause
             except av.FFmpegError as error:
                 cause = self._explained(error.strerror, heard)  # the rest of it repeats the URL, with its password
             except (InputError, gstreamer.PipelineError) as error:
@@ -64,7 +68,7 @@ class LiveCamera(Source):
     def connect(self, stop: threading.Event) -> AbstractContextManager[Video]: ...
 
     def frames(self, video: Video) -> Iterator[Frame]:
-        return video.frames()
+        return video.all_frames()
 
     def _explained(self, reason: str | None, heard: float) -> str:
         """A timeout is known by its length: FFmpeg has many words for one, "invalid data" among them."""
@@ -86,7 +90,7 @@ class NetworkCamera(LiveCamera):
     def __init__(self, camera: Camera, location: str, url: str) -> None:
         super().__init__(camera, location)
         self._url, self._rtsp = url, url.lower().startswith("rtsp")
-        self._on_gstreamer = self._decoder_failed = False
+        self._on_gstreamer = self._decoder_failed = self._played_out = False
         self._decoders = gstreamer.hardware_decoders(camera) if self._rtsp else {}
 
     @property
@@ -101,16 +105,16 @@ class NetworkCamera(LiveCamera):
         timeout = self.camera.timeout
         container = av.open(self._url, options=options, timeout=timeout, **ANY_METADATA)
         with Video(container, "The stream") as video:
-            if video.duration and not self._rtsp:  # reconnecting would count its fish again and again
-                raise InputError("This address is a recording, not a camera. Download it and run the file.")
+            self._check_is_live(video)
             self._backlog = Backlog()
             decoder = None if self._decoder_failed else self._decoders.get(video.stream.codec_context.name)
             self._on_gstreamer, self._decoder_failed = bool(decoder), False
             if not decoder:
                 yield video
+                self._played_out = video.played_out
                 return
             try:
-                with gstreamer.decoded(video, self._backlog.keep_up(video), decoder, timeout, stop) as piped:
+                with gstreamer.decoded(video, self._backlog.keep_up(video.packets()), decoder, timeout, stop) as piped:
                     yield piped
             except gstreamer.PipelineError as error:
                 if self.camera.decoder == "auto" and not (video.failure or stop.is_set()):
@@ -119,7 +123,16 @@ class NetworkCamera(LiveCamera):
                 raise
 
     def frames(self, video: Video) -> Iterator[Frame]:
-        return video.frames(self._backlog.keep_up(video) if self._rtsp and not self._on_gstreamer else None)
+        decodes_rtsp = self._rtsp and not self._on_gstreamer
+        return video.all_frames(self._backlog.keep_up(video.packets()) if decodes_rtsp else None)
+
+    def _check_is_live(self, video: Video) -> None:
+        """Reconnecting to a recording would count its fish again and again. Live RTSP may state a length too."""
+        container = video.container
+        if container.format.name in ("hls", "dash"):
+            raise InputError("HLS and DASH bring seconds of video at a time. Use the camera's rtsp:// address.")
+        if self._played_out if self._rtsp else video.duration or 0 < (container.size or 0) < ENDLESS:
+            raise InputError("This address is a recording, not a camera. Download it and run the file.")
 
 
 class UsbCamera(LiveCamera):
@@ -144,30 +157,3 @@ class Pipeline(LiveCamera):
 
     def connect(self, stop: threading.Event) -> AbstractContextManager[Video]:
         return gstreamer.launch(self._elements, self.camera.timeout, stop)
-
-
-class Backlog:
-    """How far decoding has fallen behind a camera, whose video meanwhile waits in the network's buffers."""
-
-    def __init__(self) -> None:
-        self.seconds = 0.0
-        self.dropped = 0
-
-    def keep_up(self, video: Video) -> Iterator[av.Packet]:
-        """The packets, less those that must go unread to catch up: decoding can only resume at a key frame."""
-        least_delay, skipping, caught_up, asked = math.inf, False, False, time.perf_counter()
-        for packet in video.packets():
-            now = time.perf_counter()
-            caught_up = skipping and (caught_up or now - asked > 0.005)  # having to wait means an empty buffer
-            if caught_up and packet.is_keyframe:
-                least_delay, skipping = math.inf, False
-            if packet.dts is not None and not skipping:
-                delay = now - float(packet.dts * packet.time_base)
-                least_delay = min(delay, least_delay + 1e-4)  # the allowance is for clocks that drift apart
-                self.seconds = delay - least_delay
-                skipping = self.seconds > MOST_BACKLOG
-            if skipping:
-                self.dropped += 1
-            else:
-                yield packet
-            asked = time.perf_counter()

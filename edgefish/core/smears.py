@@ -1,0 +1,47 @@
+"""Which frames show what was lost from a video. Their smears could pass for fish, or for lesions."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import av
+from av.video.frame import PictureType
+
+LONGEST_SMEAR = 400  # frames: more than between a camera's key frames, but some streams have only their first
+NO_PICTURE = 200  # bytes: a smaller packet holds only settings or captions, or a picture in which nothing moved
+
+
+class Smears:
+    """Each frame is built from earlier ones, so damage lasts until the next key frame."""
+
+    def __init__(self, threads: int) -> None:
+        self._frames_left = 0
+        self._sizes: deque[int] = deque(maxlen=threads)  # of the packets that the decoder is working on
+        self._incomplete: deque[int] = deque(maxlen=32)  # timestamps of packets that may still be in the decoder
+
+    def watch(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+        """Note what the container lost, since the H.265 decoder marks no frame as damaged.
+
+        FFmpeg's parser moves the mark to the packet before. If a key frame follows, as where files were joined,
+        nothing is built on the loss.
+        """
+        ahead, rest = deque[av.Packet](), iter(packets)
+        while (packet := ahead.popleft() if ahead else next(rest, None)) is not None:
+            if packet.is_corrupt:
+                ahead.extend(islice(rest, 2 - len(ahead)))
+                if len(ahead) == 2 and not ahead[1].is_keyframe and ahead[0].pts is not None:
+                    self._incomplete.append(ahead[0].pts)
+            self._sizes.append(packet.size)
+            yield packet
+
+    def decoding_failed(self) -> None:
+        if min(self._sizes, default=0) >= NO_PICTURE:
+            self._frames_left = LONGEST_SMEAR
+
+    def spoil(self, raw: av.VideoFrame) -> bool:
+        """Give it every frame, in order."""
+        self._frames_left = 0 if raw.key_frame else max(0, self._frames_left - 1)
+        broken = raw.is_corrupt or raw.pts in self._incomplete
+        if broken and raw.pict_type != PictureType.B:  # no later stretch is built from a B-frame
+            self._frames_left = LONGEST_SMEAR
+        return broken or self._frames_left > 0
