@@ -21,6 +21,7 @@ from edgefish.runtime.verdict import NO_DISEASE, Finding, judge, not_assessable
 from edgefish.runtime.views import View, trusted
 
 RULED_OUT = -12.0  # a logit
+SHARP_AT = Size(224, 224)  # enlarged further for a larger model, a sharp fish would pass for blurred
 ONE_FISH = 0.75  # the least share of a view's body that is in one piece
 
 
@@ -84,7 +85,8 @@ class Inspector:
         for view in trusted(views):
             fit = case.fit(view.crop.size, self._spec.photo_size)
             rgb = view.crop.rgb(fit.content)
-            if sharpness(rgb) >= self._thresholds.min_sharpness:
+            tested = min(fit.content, Fit(view.crop.size, SHARP_AT).content)
+            if sharpness(rgb if tested == fit.content else view.crop.rgb(tested)) >= self._thresholds.min_sharpness:
                 sharp.append((view, fit, self._spec.canvas(rgb, fit)))
         if len(sharp) < case.least_views:
             return case.unassessed("blurred")

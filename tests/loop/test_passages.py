@@ -205,6 +205,12 @@ def test_small_and_blurred_fish_are_not_assessable(clip):
     ]
 
 
+def test_a_sharp_fish_is_not_blurred_by_a_large_inspector(clip):
+    large = stand_in()
+    large.spec = large.spec.model_copy(update={"photo_size": Size(768, 768)})
+    assert verdicts(watch(clip(crossing(spot=ULCER)), inspector=large)) == ["lesion"]
+
+
 def test_a_model_that_knows_no_disease_calls_no_fish_healthy(clip):
     path, finder = clip(crossing(spot=ULCER)), stand_in(diseases=())
     records = watch(path, model=finder)
