@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from typing import Any
 
 import cv2
@@ -68,9 +69,7 @@ def _polygons(region: np.ndarray, tolerance: float) -> list[list[list[float]]]:
     for index, contour in enumerate(contours):
         if hierarchy[0, index, 3] >= 0:
             continue
-        outline = contour[:, 0]
-        for hole in sorted(holes[index], key=lambda ring: ring[:, 0].min()):
-            outline = _with_hole(outline, hole)
+        outline = _with_holes(contour[:, 0], holes[index]) if holes[index] else contour[:, 0]
         points = _thinned(outline, tolerance) + 0.5
         if len(points) < 3:  # a dot or a line: Labelme wants three distinct points
             points = np.concatenate([points - 0.25, points[-1:] + np.array([(0.25, 0), (0, 0.25)])])
@@ -78,15 +77,22 @@ def _polygons(region: np.ndarray, tolerance: float) -> list[list[list[float]]]:
     return polygons
 
 
-def _with_hole(outline: np.ndarray, hole: np.ndarray) -> np.ndarray:
+def _with_holes(outline: np.ndarray, holes: list[np.ndarray]) -> np.ndarray:
     """Labelme's polygons have no holes, so walk in along a row of pixels, round the hole and back the same way.
 
-    The walk comes from the left, and holes are joined from left to right, so it crosses none of them.
+    The walk comes from the nearest edge on the left of the hole's leftmost point, so it crosses no other hole.
     """
-    entry = int(hole[:, 0].argmin())
-    x, y = hole[entry]
-    start = int(np.where((outline[:, 1] == y) & (outline[:, 0] <= x), outline[:, 0], -1).argmax())
-    return np.concatenate([outline[: start + 1], hole[entry:], hole[: entry + 1], outline[start:]])
+    rings = [outline, *sorted((np.roll(hole, -hole[:, 0].argmin(), 0) for hole in holes), key=lambda ring: ring[0, 0])]
+    points, starts = np.concatenate(rings), list(accumulate(map(len, rings)))
+    by_row = np.lexsort(points.T)
+    on_left = np.roll(by_row, 1)[by_row.argsort()].tolist()
+    entered_from = {on_left[start]: range(start, end) for start, end in pairwise(starts)}
+    walk, ahead = [], list(reversed(range(len(outline))))
+    while ahead:
+        walk.append(here := ahead.pop())
+        if ring := entered_from.pop(here, None):
+            ahead += here, ring[0], *reversed(ring)
+    return points[walk]
 
 
 def _thinned(outline: np.ndarray, tolerance: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -32,7 +33,8 @@ PHOTO_SUFFIXES = frozenset(
 )
 
 _FORMATS = ("JPEG", "PNG", "HEIF", "BMP", "WEBP", "TIFF", "AVIF")
-_LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
+_LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found", "#recycle"})
+_BAD_EXIF = IndexError, SyntaxError, struct.error  # Pillow's answers to an empty tag, and to a wrong or short header
 _UPRIGHT = {  # by EXIF orientation; 5 to 8 swap width and height
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -70,7 +72,7 @@ def photo_size(path: Path, *, content: bytes | None = None) -> Size:
 
 def time_taken(path: Path) -> float | None:
     """By the photo's EXIF."""
-    with suppress(InputError, IndexError), open_image(path) as image:
+    with suppress(InputError, *_BAD_EXIF), open_image(path) as image:
         tags = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)
         clock, zone = (str(tags.get(tag)) for tag in (ExifTags.Base.DateTimeOriginal, ExifTags.Base.OffsetTimeOriginal))
         stated = datetime.strptime(clock[:19], "%Y:%m:%d %H:%M:%S")
@@ -83,7 +85,7 @@ def time_taken(path: Path) -> float | None:
 def find_files(folder: Path, *, keep_labels: bool = False) -> list[Path]:
     """Every file under `folder`, sorted, without hidden files, operating systems' litter and earlier results."""
     found: list[Path] = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
         here = Path(parent)
         above = {here.resolve(), *(step.resolve() for step in here.parents)} if folders else set()
         folders[:] = [  # a link to a folder above would never end
@@ -91,6 +93,11 @@ def find_files(folder: Path, *, keep_labels: bool = False) -> list[Path]:
         ]
         found += (here / name for name in names if name[0] != ".")
     return without_outputs(sorted(found, key=Path.as_posix), keep_labels)
+
+
+def _refuse(error: OSError) -> None:
+    """Or a tank's photos would be left out without a word."""
+    raise InputError(f"{error.filename}: {error.strerror}. Check the folder, or move it out of the way.") from None
 
 
 def is_photo(path: Path) -> bool:
@@ -141,7 +148,7 @@ def exif_orientation(image: Image.Image) -> int:
         return 1
     try:
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)  # PNG's own decodes the pixels
-    except IndexError:  # Pillow's answer to a tag with no value
+    except _BAD_EXIF:
         return 1
     return orientation if orientation in _UPRIGHT else 1
 

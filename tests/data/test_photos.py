@@ -1,3 +1,4 @@
+import os
 import struct
 import zlib
 from datetime import datetime
@@ -95,6 +96,25 @@ def test_litter_and_looping_links_are_ignored(tmp_path):
         write(tmp_path / name, "")
     (tmp_path / "Été 1" / "up").symlink_to(tmp_path)
     assert find_photos(tmp_path) == wanted
+
+
+def test_a_folder_that_cannot_be_read_is_not_passed_over(tmp_path, monkeypatch):
+    def scandir(path, real=os.scandir):  # permissions would not stop root
+        if str(path).endswith("tank 2"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    save(tmp_path / "tank 2" / "a.jpg")
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(InputError, match="tank 2: Permission denied"):
+        find_photos(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".webp"])
+@pytest.mark.parametrize("header", [b"II*\0\x08", b"not a TIFF header"])
+def test_a_wrong_exif_header_is_passed_over(tmp_path, suffix, header):
+    Image.new("RGB", (8, 8)).save(path := tmp_path / f"a{suffix}", exif=b"Exif\0\0" + header)
+    assert read_photo(path).shape == (8, 8, 3) and time_taken(path) is None
 
 
 def test_a_written_mask_keeps_its_ids(tmp_path):
