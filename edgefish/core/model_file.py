@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel
 
@@ -70,7 +70,7 @@ class Manifest(BaseModel):
         """Lowest precision first."""
         shape = shape if shape in self.spec.shapes else "photo"
         found = [graph for graph in self.graphs if graph.shape == shape and runtime in graph.runtimes]
-        return sorted(found, key=lambda graph: ("int8", "fp16", "fp32").index(graph.precision))
+        return sorted(found, key=lambda graph: get_args(Precision).index(graph.precision))
 
 
 def model_path(model: str | os.PathLike[str]) -> Path:

@@ -16,6 +16,7 @@ from edgefish.core.model import Model
 from edgefish.core.model_file import Graph, ModelFile, references_name
 from edgefish.core.spec import Shape
 from edgefish.runtime.backends.choice import choose_backend
+from edgefish.runtime.backends.engines import MAX_BATCH
 from edgefish.runtime.backends.graph import OnnxGraph
 
 log = logging.getLogger("edgefish")
@@ -72,13 +73,15 @@ class Loader:
         graphs = self.graphs(shape)
         with np.load(io.BytesIO(self.file.read(references_name(graphs[0].shape)))) as references:
             pictures, expected = references["pictures"], references["expected"]
+        # TensorRT has other kernels for each batch size, and only the inspector's crops come several at a time.
+        batches = (1, MAX_BATCH) if (self.backend, shape) == ("tensorrt", "photo") else (1,)
         for graph in graphs:
             try:
                 backend = self.create(graph, threads)
                 with self._checking[shape]:
                     if self.proven.get(shape) is graph:  # by another thread, meanwhile
                         return backend
-                    found = agreement(self.file.manifest.spec, [expected], [backend.infer(pictures)])
+                    found = min(self._agreement(backend, pictures, expected, batch) for batch in batches)
                     if found >= REFERENCE_AGREEMENT:
                         self.proven[shape] = graph
                         self.accuracy.update(graph.accuracy if graph.shape == "photo" else {})
@@ -90,6 +93,11 @@ class Loader:
             if graph is not graphs[-1]:
                 log.warning("%s Trying the next higher precision.", fault)
         raise EdgefishError(f"{fault} Try another --backend.")
+
+    def _agreement(self, backend: Backend, pictures: np.ndarray, expected: np.ndarray, batch: int) -> float:
+        cuts = range(batch, len(pictures), batch)
+        found = map(backend.infer, np.split(pictures, cuts))
+        return agreement(self.file.manifest.spec, np.split(expected, cuts), found)
 
 
 def open_model_file(path: Path, backend: str = "auto") -> Model:

@@ -11,11 +11,13 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from edgefish.core.backend import Scores
 from edgefish.core.errors import EdgefishError
 from edgefish.core.model_file import ModelFile
 from edgefish.runtime.backends import choice, cuda, engines, tensor_rt
 from edgefish.runtime.backends.graph import INPUT, OnnxGraph
 from edgefish.runtime.backends.onnx_runtime import OnnxRuntimeBackend
+from edgefish.runtime.loading import Loader
 from tests.command import succeeds
 
 trt = pytest.importorskip("tensorrt_rtx", reason="TensorRT-RTX has no build for this platform")
@@ -72,6 +74,27 @@ def test_a_tensorrt_that_does_not_load_leaves_the_cpu_and_says_why(tmp_path, mon
     monkeypatch.setattr(choice, "open_stream", lambda: None)
     caplog.set_level("INFO")
     assert choice.choose_backend("auto") == "onnxruntime" and "libnvdla_compiler.so" in caplog.text
+
+
+@pytest.mark.parametrize(("capability", "backend"), [(RTX_4060, "tensorrt"), ((6, 1), "onnxruntime")])
+def test_a_gpu_that_tensorrt_rtx_does_not_know_leaves_the_cpu(capability, backend, monkeypatch):
+    monkeypatch.setattr(choice, "open_stream", lambda: mock.Mock(compute_capability=capability))
+    assert choice.choose_backend("auto") == backend
+
+
+@pytest.mark.parametrize(("shape", "faulty"), [("frame", 1), ("photo", 1), ("photo", 2)])
+def test_the_references_go_through_the_batch_sizes_in_use(tank_model, shape, faulty, monkeypatch):
+    def infer(pictures):
+        maps, disease = cpu.infer(pictures)
+        return Scores(maps * (min(len(pictures), 2) != faulty), disease)
+
+    loader = Loader(ModelFile(tank_model), "onnxruntime")
+    cpu, loader.backend = loader.open(shape), "tensorrt"
+    loader.proven.clear()
+    monkeypatch.setattr(loader, "graphs", lambda _: loader.file.manifest.graphs_for(shape, "onnxruntime"))
+    monkeypatch.setattr(loader, "create", lambda *_: mock.Mock(infer=infer))
+    with pytest.raises(EdgefishError, match="reference results"):
+        loader.open(shape)
 
 
 def attributes_used(*modules):

@@ -8,7 +8,7 @@ from typing import get_args
 from edgefish.core.errors import EdgefishError, InputError
 from edgefish.core.model_file import Runtime
 from edgefish.runtime.backends.cuda import open_stream
-from edgefish.runtime.backends.engines import import_library, installed_library
+from edgefish.runtime.backends.engines import import_library, installed_library, rtx_target
 
 log = logging.getLogger(__name__)
 CORES = Path("/sys/devices/system/cpu")
@@ -19,13 +19,15 @@ def obstacle(backend: str) -> str | None:
     """Why `backend` cannot be used here, with the fix. None if it can."""
     if backend == "tensorrt":
         try:
-            if library := installed_library():
-                open_stream()  # first, since it is much the quicker
-            import_library(library)
+            library = installed_library()
+            stream = open_stream() if library else None  # first, since it is much the quicker
+            trt = import_library(library)
         except InputError as error:
             return str(error)
         except EdgefishError as error:
             return f"No usable NVIDIA GPU: {error} If there is one, update its driver and check it with nvidia-smi."
+        if stream and library == "tensorrt_rtx" and not rtx_target(trt, stream.compute_capability):
+            return f"TensorRT-RTX does not run on the {stream.gpu}. Install TensorRT itself, if that does."
     elif _onnx_runtime_would_abort():
         return "This ONNX Runtime crashes when cores are switched off. Choose a power mode with all on, by nvpmodel."
     else:

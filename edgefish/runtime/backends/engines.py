@@ -32,6 +32,11 @@ def library_id(trt: Any) -> str:
     return f"{trt.__name__} {trt.__version__}"
 
 
+def rtx_target(trt: Any, compute_capability: tuple[int, int]) -> Any:
+    """None for a GPU that this TensorRT-RTX does not know."""
+    return getattr(trt.ComputeCapability, "SM{}{}".format(*compute_capability), None)
+
+
 @cache
 def logger(trt: Any) -> Any:
     """One for the process, as TensorRT requires. It keeps errors for the exception that follows them."""
@@ -68,7 +73,7 @@ def build_engine(
     config.add_optimization_profile(profile)
     if ahead_for:
         config.num_compute_capabilities = 1
-        config.set_compute_capability(getattr(trt.ComputeCapability, f"SM{ahead_for[0]}{ahead_for[1]}"), 0)
+        config.set_compute_capability(rtx_target(trt, ahead_for), 0)
     if trt.__name__ != "tensorrt":
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or it cannot be captured in a CUDA graph
         timings = None  # TensorRT-RTX times no kernels while it builds

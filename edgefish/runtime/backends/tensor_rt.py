@@ -1,5 +1,6 @@
 """The GPU backend."""
 
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ class TensorRtBackend:
                 RtxKernels(trt, self._engine, cache_path(trt, graph, gpu)) if trt.__name__ != "tensorrt" else None
             )
         self._launches: dict[int, Launch] = {}
+        weakref.finalize(self, self._launches.clear)  # contexts must end before the kernels that they run
 
     def infer(self, pictures: np.ndarray) -> Scores:
         batches = (pictures[start : start + MAX_BATCH] for start in range(0, len(pictures), MAX_BATCH))
