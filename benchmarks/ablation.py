@@ -9,7 +9,9 @@ import argparse
 from itertools import combinations
 from pathlib import Path
 
-from edgefish.bench.comparison import over_seeds, paired_bootstrap, resampled_segmentation
+from tables import lead_cell, markdown
+
+from edgefish.bench.comparison import over_seeds, resampled_segmentation
 from edgefish.core.files import read_toml
 from edgefish.core.parallel import no_progress
 from edgefish.data.scoring import held_out, pixel_counts
@@ -26,7 +28,7 @@ def scored_run(arguments, parts, seed):
     train([arguments.data], out, settings, resume=True)
     model = open_run(out)
     samples = held_out(model, [arguments.data], "test", "group", (), print, no_progress)
-    return resampled_segmentation(pixel_counts(model, samples), model.spec.classes)
+    return resampled_segmentation(pixel_counts(model, samples), model.spec.classes), samples
 
 
 def main():
@@ -37,17 +39,13 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[2021, 2022, 2023, 2024, 2025])
     arguments = parser.parse_args()
 
-    print("| Parts |", " | ".join(FIGURES), "| lesion_iou against none (95% interval) |")
-    print("|---" * (len(FIGURES) + 2) + "|")
-    base = None
+    base, rows = None, []
     for parts in (parts for count in range(len(PARTS) + 1) for parts in combinations(PARTS, count)):
-        runs = [scored_run(arguments, parts, seed) for seed in arguments.seeds]
-        base = base or runs
-        scores, gain = over_seeds(runs), paired_bootstrap(runs, base)["lesion_iou"]
+        runs, samples = zip(*(scored_run(arguments, parts, seed) for seed in arguments.seeds), strict=True)
+        base, scores = base or runs, over_seeds(runs)
         cells = [f"{100 * scores[key]['mean']:.1f} ± {100 * (scores[key]['std'] or 0):.1f}" for key in FIGURES]
-        low, high = (100 * end for end in gain["interval"])
-        cells.append(f"{100 * gain['difference']:+.1f} ({low:+.1f} to {high:+.1f})" if parts else "")
-        print(f"| {' + '.join(parts).upper() or 'none'} |", " | ".join(cells), "|", flush=True)
+        rows.append([" + ".join(parts).upper() or "none", *cells, lead_cell(runs, base, samples[0]) if parts else ""])
+    print(markdown(["Parts", *FIGURES, "lesion_iou against none (95% interval)"], rows))
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ def rows(options, folder):
         "the clip": [options.video],
         "1080p": [recoded(options.video, folder / "hd.mp4", (1920, 1080))],
         "4K": [recoded(options.video, folder / "4k.mp4", (3840, 2160), count=90)],
-        "eight 360p clips": [recoded(options.video, folder / f"{n}.mp4", (640, 360), 40 * n) for n in range(8)],
+        "eight 360p files": [recoded(options.video, folder / f"{n}.mp4", (640, 360), 40 * n) for n in range(8)],
     }
     for name, sources in clips.items():
         seconds, out = timed("run", model, *sources, "--every-frame", "--json", "--out", folder / name)

@@ -7,16 +7,15 @@ All use a GPU if there is one.
 """
 
 import argparse
-import json
 from pathlib import Path
 
 import numpy as np
-from peers import add_options, run_peer, write_data
+from peers import add_options, run_peer_once, write_data
 from PIL import Image
-from tables import accuracy_cells, accuracy_header, markdown
+from tables import accuracy_cells, accuracy_header, lead_cell, markdown
 
 import edgefish
-from edgefish.bench.comparison import paired_bootstrap, resampled_segmentation
+from edgefish.bench.comparison import resampled_segmentation
 from edgefish.core.geometry import resize_labels
 from edgefish.core.metrics import count_pixels
 from edgefish.data.dataset import load_dataset
@@ -27,13 +26,10 @@ PEERS = {"yolo": "YOLO26n-sem", "unet": "U-Net", "deeplabv3plus": "DeepLabV3+"}
 
 def trained(options, peer, spec):
     out, data, limits = options.out / peer, options.out / "data", (options.seconds, options.threads)
-    if not (record := out / "training.json").exists():
-        if peer == "yolo":
-            result = run_peer(options, "yolo.py", "train", data, out, max(spec.photo_size), *limits)
-        else:
-            result = run_peer(options, "smp.py", peer, data, out, min(256, *spec.photo_size), *limits)
-        record.write_text(json.dumps(result))
-    return json.loads(record.read_text())
+    record = out / "training.json"
+    if peer == "yolo":
+        return run_peer_once(record, options, "yolo.py", "train", data, out, max(spec.photo_size), *limits)
+    return run_peer_once(record, options, "smp.py", peer, data, out, min(256, *spec.photo_size), *limits)
 
 
 def counted(folder, samples, classes):
@@ -67,8 +63,7 @@ def main():
         for peer in options.peers:
             theirs = counted(options.out / peer / "masks", samples, model.spec.classes)
             pair = ([resampled_segmentation(counts, model.spec.classes)] for counts in (ours, theirs))
-            lead = paired_bootstrap(*pair)["lesion_iou"]
-            ahead = "{:+.1f} ({:+.1f} to {:+.1f})".format(*np.multiply(100, [lead["difference"], *lead["interval"]]))
+            ahead = lead_cell(*pair, samples)
             rows.append([name, f"{PEERS[peer]}, {epochs[peer]} epochs", *accuracy_cells(theirs, model.spec), ahead])
     print(markdown(["Split", "Model", *accuracy_header(), "Our lead in lesion IoU"], rows))
 

@@ -4,6 +4,7 @@
 
 DATA is what both train on for the training rows. Add --yolo with trained weights, or a short run supplies them:
 the peer's speed does not depend on them. --full adds an INT8 export of the paper's network beside itself in PyTorch.
+Ultralytics starts sooner and smaller on a CPU build of PyTorch, so give it an --environment that has one.
 Nothing else should be running.
 """
 
@@ -13,7 +14,7 @@ import sys
 from pathlib import Path
 from statistics import harmonic_mean, median
 
-from peers import add_options, peer_command, run_peer, write_data
+from peers import add_options, peer_command, run_peer, run_peer_once, write_data
 from tables import markdown
 
 import edgefish
@@ -77,7 +78,7 @@ def loop_rows(options, model, exports):
     ours, peer, limits = zip(*rounds, strict=True)
     figures = {
         "fps": f"The loop, frames a second ({fastest})",
-        "peak_memory_mb": "Peak memory, MB",
+        "peak_memory_mb": f"Peak memory, MB ({peer[0]['torch']})",
         "startup_seconds": "Seconds to the first result",
     }
     shares = [each["fps"] / limit for each, limit in zip(ours, limits, strict=True)]
@@ -115,14 +116,14 @@ def main():
     if options.no_training and not options.yolo:
         parser.error("--no-training needs --yolo")
 
-    model, exported = edgefish.load(options.model, "onnxruntime"), options.out / "exports.json"
+    model = edgefish.load(options.model, "onnxruntime")
+    if model.spec.frame_size != (512, 288):
+        parser.error(f"the peer runs at 512x288, but the model's frames are {model.spec.frame_size}")
     spec = model.spec.as_trained()
     write_data(load_dataset(options.data, classes=spec.classes).samples, spec, options.out / "data")
     training = [] if options.no_training else training_rows(options, spec)
-    if not exported.exists():
-        weights = options.yolo or options.out / "yolo/weights/best.pt"
-        exported.write_text(json.dumps(run_peer(options, "yolo.py", "export", weights.resolve(), options.out / "data")))
-    exports = json.loads(exported.read_text())
+    weights = (options.yolo or options.out / "yolo/weights/best.pt").resolve(strict=True)
+    exports = run_peer_once(options.out / "exports.json", options, "yolo.py", "export", weights, options.out / "data")
     rows = [*loop_rows(options, model, exports), *network_rows(options, model, exports), *training]
     rows += full_rows(options.full) if options.full else []
     print(f"{usable_cores()} cores of {cpu_name()}, medians of {options.rounds} rounds.\n")

@@ -24,6 +24,7 @@ import psutil
 
 from edgefish.core.geometry import Size
 from edgefish.core.machine import cpu_name
+from edgefish.core.model_file import model_path
 from edgefish.core.outputs import STORE_NAME
 from edgefish.data.synthetic import Tank
 from tests.loop.servers import PASSWORD, RtspServer, wait_until
@@ -50,7 +51,7 @@ class Soak:
     def __init__(self, folder, server, model):
         self.folder, self.server = folder, server
         cameras = "".join(f"[[cameras]]\nname='{c}'\ntank='{c}'\nsource='{server.url(c)}'\n" for c in CAMERAS)
-        site = f"model='{Path(model).resolve()}'\nout='out'\n[serve]\nenabled=true\nport=0\n{cameras}"
+        site = f"model='{model_path(model).resolve()}'\nout='out'\n[serve]\nenabled=true\nport=0\n{cameras}"
         (folder / "site.toml").write_text(site)
         self.publishers, self.unplugged = {}, set()
         self.returned = {}  # camera -> when it came back, and how many frames were stored by then

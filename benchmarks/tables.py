@@ -1,5 +1,6 @@
 """Markdown tables, as the docs hold them."""
 
+from edgefish.bench.comparison import paired_bootstrap
 from edgefish.core.metrics import lesion_iou_interval, summarise
 
 
@@ -23,3 +24,10 @@ def accuracy_cells(counts, spec):
         *(f"{100 * scores[key]:.1f}" for key in ("lesion_boundary_iou", "body_iou")),
         *(f"{round(scores[rate] * scores[count])} of {scores[count]}" for rate, count in rates),
     ]
+
+
+def lead_cell(runs, others, samples):
+    """In lesion IoU. As in `edgefish compare`, too few diseased pictures give no interval."""
+    lead = paired_bootstrap(runs, others, sum(bool(sample.diseases) for sample in samples))["lesion_iou"]
+    ends = " to ".join(f"{100 * end:+.1f}" for end in lead["interval"] or ())
+    return f"{100 * lead['difference']:+.1f}" + f" ({ends})" * bool(ends)

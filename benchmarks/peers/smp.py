@@ -15,12 +15,13 @@ from pathlib import Path
 import segmentation_models_pytorch as smp
 import torch
 import torch.nn.functional as F
+from deciding import lesion_first
 from PIL import Image
 from torchvision import tv_tensors
 from torchvision.io import decode_image
 from torchvision.transforms import v2
 
-BATCH, VALIDATIONS, FIRST_DISEASE = 8, 8, 2
+BATCH, VALIDATIONS = 8, 8
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"  # as edgefish
 # Emulated, bf16 is many times slower than float32.
 BF16 = torch.cuda.is_bf16_supported(False) if DEVICE == "cuda" else torch.cpu._is_avx512_bf16_supported()
@@ -43,22 +44,22 @@ def logits(network, photos):
 
 
 @torch.no_grad()
-def predict(network, photo):
+def predict(network, photo, first_disease):
     height, width = photo.shape[1:]
     padded = F.pad(photo, (0, -width % 32, 0, -height % 32), value=114)
-    chances = logits(network.eval(), padded[None])[0, :, :height, :width].softmax(0)
-    sound, diseases = chances[:FIRST_DISEASE], chances[FIRST_DISEASE:]
-    return torch.where(diseases.sum(0) > 0.5, diseases.max(0).indices + FIRST_DISEASE, sound.max(0).indices)
+    scores = logits(network.eval(), padded[None])[..., :height, :width]
+    return lesion_first(scores, first_disease)[0].argmax(0)
 
 
-def lesion_iou(network, validation):
-    pairs = [(predict(network, photo) >= FIRST_DISEASE, mask[0] >= FIRST_DISEASE) for photo, mask in validation]
+def lesion_iou(network, validation, first):
+    pairs = [(predict(network, photo, first) >= first, mask[0] >= first) for photo, mask in validation]
     return float(sum((ours & true).sum() for ours, true in pairs) / sum((ours | true).sum() for ours, true in pairs))
 
 
 def train(architecture, data, out, window, seconds):
     torch.manual_seed(0), random.seed(0)
-    names = json.loads((data / "data.yaml").read_text())["names"]
+    about = json.loads((data / "data.yaml").read_text())
+    names, first = about["names"], about["first_disease"]
     network = smp.create_model(architecture, "tu-resnet18", True, classes=len(names))
     network.to(DEVICE, memory_format=torch.channels_last)
     view = v2.Compose(
@@ -88,14 +89,14 @@ def train(architecture, data, out, window, seconds):
         steps += 1
         if done >= (checked + 1) / VALIDATIONS:
             checked, paused = checked + 1, time.perf_counter()
-            if (score := lesion_iou(network, validation.values())) >= best[0]:
+            if (score := lesion_iou(network, validation.values(), first)) >= best[0]:
                 best = score, copy.deepcopy(network.state_dict())
             started += time.perf_counter() - paused
     network.load_state_dict(best[1])
     (out / "masks").mkdir(parents=True, exist_ok=True)
     for name, (photo, _) in (validation | pictures(data, "test")).items():
-        Image.fromarray(predict(network, photo).byte().cpu().numpy()).save(out / "masks" / name)
-    return {"epochs": round(steps * BATCH / len(training)), "images_per_second": steps * BATCH / seconds}
+        Image.fromarray(predict(network, photo, first).byte().cpu().numpy()).save(out / "masks" / name)
+    return {"epochs": round(steps * BATCH / len(training))}
 
 
 if __name__ == "__main__":

@@ -15,8 +15,15 @@ def train(data, out, side, seconds, threads):
     """From random weights, since the pretrained ones could not be downloaded. Then masks for val and test."""
     os.environ["OMP_NUM_THREADS"] = threads
     import torch
+    from deciding import lesion_first
     from PIL import Image
     from ultralytics import YOLO
+    from ultralytics.models.yolo.semantic import SemanticSegmentationPredictor
+
+    class LesionFirst(SemanticSegmentationPredictor):
+        def postprocess(self, logits, *pictures):
+            first_disease = json.loads((data / "data.yaml").read_text())["first_disease"]
+            return super().postprocess(lesion_first(logits, first_disease), *pictures)
 
     model, data, out, epochs = YOLO("yolo26n-sem.yaml"), Path(data), Path(out).resolve(), []
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(int(threads)))  # it would leave a core idle
@@ -29,7 +36,7 @@ def train(data, out, side, seconds, threads):
     model.train(data=data / "data.yaml", imgsz=int(side), time=float(seconds) / 3600, **tuned, **where)
     (out / "masks").mkdir(exist_ok=True)
     for path in (*data.glob("images/val/*"), *data.glob("images/test/*")):
-        mask = model.predict(path, imgsz=int(side))[0].semantic_mask.data
+        mask = model.predict(path, imgsz=int(side), predictor=LesionFirst)[0].semantic_mask.data
         Image.fromarray(mask.cpu().numpy().astype(np.uint8)).save(out / "masks" / path.name)
     pictures = len(list(data.glob("images/train/*")))
     whole = epochs[:-1] or epochs  # the time limit cuts the last one short
@@ -49,12 +56,14 @@ def export(weights, data):
 
 def loop(exported, video):
     """Masks only: no tracking, measuring or storing. The clock starts after the first frame, which warms it up."""
+    import torch
     from ultralytics import YOLO
 
     results = YOLO(exported, task="semantic").predict(video, stream=True, imgsz=FRAME)
     next(results)
     first = time.time()
-    return {"fps": sum(1 for _ in results) / (time.time() - first), "first_result_at": first}
+    fps, build = sum(1 for _ in results) / (time.time() - first), "CUDA" if torch.version.cuda else "CPU"
+    return {"fps": fps, "first_result_at": first, "torch": f"PyTorch {torch.__version__} for {build}"}
 
 
 def openvino_call(folder, part, threads):
