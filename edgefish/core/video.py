@@ -102,11 +102,6 @@ class Video:
         return bool(self.failure) or (read.frames != self.stream.frames and missing > max(0.5, 3 * read.step))
 
     @property
-    def played_out(self) -> bool:
-        """Once the frames are read: whether they ended just when the stream said that they would."""
-        return bool(self.duration and abs(self.duration - self._timeline.position) < 1)
-
-    @property
     def damage(self) -> str | None:
         """Once the frames are read: what was wrong with them."""
         findings = {

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from edgefish.core.geometry import Size
 from edgefish.models.depthwise import speed_up_depthwise
-from edgefish.models.edge import BACKBONE, PIXEL_DEVIATION, PIXEL_MEAN
+from edgefish.models.edge import BACKBONE, normalised
 from edgefish.models.pretrained import timm_network
 
 CNN_FILTERS = (64, 64, 64, 64, 256, 512)  # the paper says "the first few" have 64, then come 256 and 512
@@ -56,4 +56,4 @@ class PretrainedClassifier(Classifier):
         speed_up_depthwise(self)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return self.backbone((pictures - PIXEL_MEAN) / PIXEL_DEVIATION)
+        return self.backbone(normalised(pictures))

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import cycle, pairwise
+from itertools import cycle, islice, pairwise
 
 import av
 import cv2
@@ -252,6 +252,16 @@ def test_an_mjpeg_camera_is_watched_but_a_recording_is_not_replayed_for_ever(web
         wait_until(lambda: all(records.coverage(name, "offline") for name in refused))
     for name, advice in refused.items():
         assert not records.frames(name) and advice in records.coverage(name)[-1].detail
+
+
+def test_a_recording_over_rtsp_is_played_once(tmp_path, monkeypatch):
+    path, opened = record(tmp_path / "a.mp4"), av.open
+    monkeypatch.setattr(av, "open", lambda *_, **__: opened(path))  # MediaMTX plays no recordings over RTSP
+    (source,) = open_sources([camera("rtsp://127.0.0.1/playback")])
+    with closing(source.read(threading.Event())) as stream:
+        *shots, ended, refused = islice(stream, 92)
+    assert all(isinstance(shot, live.Shot) for shot in shots) and "ended" in ended.cause
+    assert "is a recording" in refused.cause
 
 
 @needs_gstreamer

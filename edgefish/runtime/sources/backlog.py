@@ -14,7 +14,8 @@ class Backlog:
     def __init__(self) -> None:
         self.seconds = 0.0
         self.dropped = 0
-        self._least_delay = math.inf
+        self.span = 0.0  # seconds of video that have come
+        self._least_delay = self._first = math.inf
         self._skipping = False
         self._behind: tuple[float, float] | None = None  # since when, and how far it was then
 
@@ -32,7 +33,8 @@ class Backlog:
 
     def _measure(self, now: float, timestamp: float) -> None:
         """After a hiccup of the network the decoder soon catches up, so only a backlog that lasts is skipped."""
-        delay = now - timestamp
+        delay, self._first = now - timestamp, min(self._first, timestamp)
+        self.span = timestamp - self._first
         self._least_delay = min(delay, self._least_delay + 1e-4)  # the allowance is for clocks that drift apart
         self.seconds = delay - self._least_delay
         if self.seconds <= MOST_BACKLOG:

@@ -90,7 +90,7 @@ class NetworkCamera(LiveCamera):
     def __init__(self, camera: Camera, location: str, url: str) -> None:
         super().__init__(camera, location)
         self._url, self._rtsp = url, url.lower().startswith("rtsp")
-        self._on_gstreamer = self._decoder_failed = self._played_out = False
+        self._on_gstreamer = self._decoder_failed = False
         self._decoders = gstreamer.hardware_decoders(camera) if self._rtsp else {}
 
     @property
@@ -111,7 +111,6 @@ class NetworkCamera(LiveCamera):
             self._on_gstreamer, self._decoder_failed = bool(decoder), False
             if not decoder:
                 yield video
-                self._played_out = video.played_out
                 return
             try:
                 with gstreamer.decoded(video, self._backlog.keep_up(video.packets()), decoder, timeout, stop) as piped:
@@ -131,7 +130,8 @@ class NetworkCamera(LiveCamera):
         container = video.container
         if container.format.name in ("hls", "dash"):
             raise InputError("HLS and DASH bring seconds of video at a time. Use the camera's rtsp:// address.")
-        if self._played_out if self._rtsp else video.duration or 0 < (container.size or 0) < ENDLESS:
+        ended_as_stated = self._backlog.span > 1 and abs(self._backlog.span - (video.duration or 0)) < 1  # last time
+        if ended_as_stated if self._rtsp else video.duration or 0 < (container.size or 0) < ENDLESS:
             raise InputError("This address is a recording, not a camera. Download it and run the file.")
 
 
