@@ -13,7 +13,8 @@ VIDEO_SUFFIXES = frozenset(
 _CLOCK = re.compile(
     r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[-_.T ]| at )?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)"
     r"(?:\.\d{1,6}|\d{3})?(?!\d)"
-    r"(?:[-_\s]?(?P<half>[AP]M|[ap]m)(?![A-Za-z\d]))?(?P<zone>Z(?![a-z])|[-_ ]?UTC(?![-+])|\+\d\d:?\d\d|-\d\d:\d\d)?"
+    r"(?:[-_\s]?(?P<half>[AP]M(?![A-Za-z])|pm(?![a-z])|am(?=\.)|[ap]\.m\.))?"  # "am" is also a German word
+    r"(?P<zone>Z(?![a-z])|[-_ ]?UTC(?![-+])|\+\d\d:?\d\d|-\d\d:\d\d)?"
 )
 
 
@@ -35,6 +36,6 @@ def time_in_name(path: Path) -> float | None:
     with suppress(ValueError):
         stated = datetime.strptime(clock + zone, "%Y %m %d %H %M %S" + "%z" * bool(zone))
         if found["half"] and stated.hour <= 12:
-            stated = stated.replace(hour=stated.hour % 12 + 12 * (found["half"].upper() == "PM"))
+            stated = stated.replace(hour=stated.hour % 12 + 12 * (found["half"][0] in "Pp"))
         return plausible_time(stated)
     return None

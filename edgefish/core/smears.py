@@ -15,9 +15,10 @@ class Smears:
     """Each frame is built from earlier ones, so damage lasts until the next key frame."""
 
     def __init__(self, threads: int) -> None:
-        self._frames_left = 0
+        self._frames_left = self._refreshes_left = 0
         self._sizes: deque[int] = deque(maxlen=threads)  # of the packets that the decoder is working on
         self._incomplete: deque[int] = deque(maxlen=32)  # timestamps of packets that may still be in the decoder
+        self._keys: deque[int] = deque(maxlen=32)  # likewise
 
     def watch(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
         """Note what the container lost, since the H.265 decoder marks no frame as damaged.
@@ -31,17 +32,24 @@ class Smears:
                 ahead.extend(islice(rest, 2 - len(ahead)))
                 if len(ahead) == 2 and not ahead[1].is_keyframe and ahead[0].pts is not None:
                     self._incomplete.append(ahead[0].pts)
+            if packet.is_keyframe and packet.pts is not None:
+                self._keys.append(packet.pts)
             self._sizes.append(packet.size)
             yield packet
 
     def decoding_failed(self) -> None:
         if min(self._sizes, default=0) >= NO_PICTURE:
-            self._frames_left = LONGEST_SMEAR
+            self._begin()
 
     def spoil(self, raw: av.VideoFrame) -> bool:
         """Give it every frame, in order."""
-        self._frames_left = 0 if raw.key_frame else max(0, self._frames_left - 1)
+        self._refreshes_left -= raw.pts in self._keys
+        self._frames_left = 0 if raw.key_frame or self._refreshes_left <= 0 else max(0, self._frames_left - 1)
         broken = raw.is_corrupt or raw.pts in self._incomplete
         if broken and raw.pict_type != PictureType.B:  # no later stretch is built from a B-frame
-            self._frames_left = LONGEST_SMEAR
+            self._begin()
         return broken or self._frames_left > 0
+
+    def _begin(self) -> None:
+        """With intra refresh, the picture is renewed strip by strip from one key packet to the next."""
+        self._frames_left, self._refreshes_left = LONGEST_SMEAR, 2

@@ -15,7 +15,7 @@ class Timeline:
             return False
         return self._is_new(timestamp) and abs(timestamp - self._origin - self.position) > max(1.0, 5 * self.step)
 
-    def advance(self, timestamp: float | None) -> bool:
+    def advance(self, timestamp: float | None, is_key: bool = False) -> bool:
         """Move on to a frame, and say whether frames are missing before it. One with no timestamp follows on."""
         expected, leaps = self.position + self.step * bool(self.frames), self.leaps_to(timestamp)
         self.frames += 1
@@ -23,7 +23,8 @@ class Timeline:
             self.position = expected
             return False
         gap = leaps and timestamp - self._origin > self.position
-        if not self._stamped or (leaps and not gap):  # joined files start their timestamps again
+        # Joined files start their timestamps again.
+        if not self._stamped or (leaps and not gap) or (is_key and timestamp < self._stamped[1]):
             self._origin, self.position = timestamp - expected, expected
         else:
             late = timestamp - self._origin <= self.position  # out of order: creep on until they catch up

@@ -87,12 +87,19 @@ class Video:
         decoded = self._decode(self.packets() if packets is None else packets)
         for raw, damaged in decoded:
             timestamp = self._timestamp(raw)
-            # A leap that the next frame does not share is one wrong timestamp.
-            following = next(decoded, None) if self._timeline.leaps_to(timestamp) else None
+            # A leap that the next frame does not share is one wrong timestamp. A live frame cannot wait for that.
+            following = next(decoded, None) if self.duration and self._timeline.leaps_to(timestamp) else None
             believed = not following or self._timeline.leaps_to(self._timestamp(following[0]))
             yield self._frame(raw, damaged, timestamp if believed else None)
             if following:
                 yield self._frame(*following, self._timestamp(following[0]))
+
+    def key_frames(self) -> Iterator[Frame]:
+        """Each is decoded on its own, or H.264's decoder drops many as out of order."""
+        self._by_decoding_time = False
+        for packet in (packet for packet in self.packets() if packet.is_keyframe):
+            yield from self.frames([packet])
+            self.stream.codec_context.flush_buffers()
 
     @property
     def cut_short(self) -> bool:
@@ -135,7 +142,7 @@ class Video:
             self._flipped = _is_mirrored(raw)
             self._timeline.position = self._lead(timestamp)
         self._damaged += damaged
-        after_gap, turns = self._timeline.advance(timestamp), round(raw.rotation / 90) % 4
+        after_gap, turns = self._timeline.advance(timestamp, raw.key_frame), round(raw.rotation / 90) % 4
         return Frame(raw, self._timeline.position, turns, self._aspect, self._flipped, after_gap, damaged)
 
     def _lead(self, first: float | None) -> float:

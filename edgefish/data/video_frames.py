@@ -37,8 +37,7 @@ def sample_frames(video_path: Path, out: Path, count: int, progress: Progress = 
         prefix = f"{video_path.stem}_{hashlib.sha256(file.read(1 << 20)).hexdigest()[:4]}"
 
     def candidates(video: Video) -> Iterator[tuple[str, Frame]]:
-        packets = (packet for packet in video.packets() if packet.is_keyframe or not keyframes_only)
-        for number, frame in enumerate(video.frames(packets)):
+        for number, frame in enumerate(video.key_frames() if keyframes_only else video.frames()):
             if number % every == 0:
                 progress(round(frame.position * video.fps), len(keys))
                 yield f"{prefix}_{round(frame.position * 1000):08}", frame

@@ -43,5 +43,13 @@ def test_an_overloaded_machine_stays_near_the_present(ages):
     assert found.max() < 2 and len(found) > 100
 
 
-def test_a_clock_that_starts_again_costs_one_stretch_between_key_frames(ages):
-    assert len(ages(0.01, stamp=lambda number: number - 1000 * (number > 110))) >= 55 * FPS
+def test_a_link_on_which_each_key_frame_is_late_recovers_from_congestion(ages):
+    def arrival(sent):
+        return sent + (1.8 if 10 <= sent < 13 else 1.3 if sent and sent % 5 == 0 else 0)
+
+    assert len(ages(0.08, arrival=arrival)) >= 55 * FPS
+
+
+@pytest.mark.parametrize("stamp", [lambda number: number - 1000 * (number > 110), lambda number: number // 2])
+def test_a_clock_that_starts_again_or_runs_slow_costs_nothing(ages, stamp):
+    assert len(ages(0.01, stamp=stamp)) == 60 * FPS

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
+from edgefish.core import smears
 from edgefish.core.errors import InputError
 from edgefish.core.timeline import Timeline
 from edgefish.core.video import open_video
@@ -35,6 +36,11 @@ def record(path, codec="libx264", form=None, b_frames=0, grain=0, alter=lambda n
 def read(path):
     with open_video(path) as video:
         return {round(frame.position * FPS): frame.rgb() for frame in video.frames()}, video.damage
+
+
+def lose_part_of(path, number):
+    content, lost = path.read_bytes(), places(path)[number] + 2 * TS_PACKET
+    path.write_bytes(content[:lost] + content[lost + TS_PACKET :])
 
 
 def places(path):
@@ -81,13 +87,49 @@ def test_a_file_that_begins_between_key_frames_is_whole_and_on_time(tmp_path):
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])
 def test_no_frame_that_is_built_on_lost_data_is_measured(tmp_path, codec):
     path = record(tmp_path / "a.ts", codec, grain=60)
-    (clean, _), content, lost = read(path), path.read_bytes(), places(path)[35] + 2 * TS_PACKET
-    path.write_bytes(content[:lost] + content[lost + TS_PACKET :])
+    clean, _ = read(path)
+    lose_part_of(path, 35)
     frames, damage = read(path)
     assert list(frames) == [*range(35), *range(60, 90)] and damage == "25 frame(s) were damaged and left out"
     assert all(np.array_equal(rgb, clean[number]) for number, rgb in frames.items())
     (gap,) = watch(path).coverage(state="offline")
     assert gap.end - gap.start == pytest.approx(26 / FPS, abs=0.01) and "damaged" in gap.detail
+
+
+@pytest.mark.parametrize(
+    ("options", "packet", "left_out"),
+    [
+        ({"settings": ":intra-refresh=1"}, 10, range(10, 60)),
+        ({"settings": ":keyint=infinite"}, 10, range(10, 70)),
+        ({"b_frames": 1}, 10, [9]),
+    ],
+    ids=["intra refresh", "no more key frames", "a B-frame"],
+)
+def test_damage_lasts_no_longer_than_it_must(tmp_path, options, packet, left_out, monkeypatch):
+    monkeypatch.setattr(smears, "LONGEST_SMEAR", 60)
+    lose_part_of(path := record(tmp_path / "a.ts", grain=60, **options), packet)
+    assert sorted(set(range(90)) - set(read(path)[0])) == list(left_out)
+
+
+def test_frames_after_one_that_cannot_be_decoded_are_left_out(tmp_path):
+    content = bytearray((path := record(tmp_path / "a.mp4", grain=60)).read_bytes())
+    start = places(path)[35]
+    content[start : start + 4] = b"\x7f\0\0\0"  # its length
+    path.write_bytes(content)
+    assert list(read(path)[0]) == [*range(35), *range(60, 90)]
+
+
+@pytest.mark.parametrize(("name", "settings"), [("a.avi", ""), ("a.mp4", ":open-gop=1")])
+def test_key_frames_alone_are_all_there_and_on_time(tmp_path, name, settings):
+    with open_video(record(tmp_path / name, b_frames=2, settings=f":keyint=10:min-keyint=10{settings}")) as video:
+        assert [frame.position * FPS for frame in video.key_frames()] == pytest.approx(range(0, 90, 10))
+
+
+def test_joined_pieces_of_a_second_keep_time():
+    timeline = Timeline(1 / FPS)
+    for number in range(10 * FPS):
+        timeline.advance(number % FPS / FPS, is_key=number % FPS == 0)
+    assert timeline.position == pytest.approx(10 - 1 / FPS)
 
 
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])

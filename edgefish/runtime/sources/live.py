@@ -131,7 +131,8 @@ class NetworkCamera(LiveCamera):
         if container.format.name in ("hls", "dash"):
             raise InputError("HLS and DASH bring seconds of video at a time. Use the camera's rtsp:// address.")
         ended_as_stated = self._backlog.span > 1 and abs(self._backlog.span - (video.duration or 0)) < 1  # last time
-        if ended_as_stated if self._rtsp else video.duration or 0 < (container.size or 0) < ENDLESS:
+        is_file = 0 < (container.size or 0) < ENDLESS and container.format.name not in ("mpjpeg", "jpeg_pipe")
+        if ended_as_stated if self._rtsp else video.duration or is_file:
             raise InputError("This address is a recording, not a camera. Download it and run the file.")
 
 
