@@ -17,7 +17,7 @@ class Smears:
     def __init__(self, threads: int) -> None:
         self._frames_left = self._refreshes_left = 0
         self._sizes: deque[int] = deque(maxlen=threads)  # of the packets that the decoder is working on
-        self._incomplete: deque[int] = deque(maxlen=32)  # timestamps of packets that may still be in the decoder
+        self._incomplete: deque[int | None] = deque(maxlen=32)  # timestamps of packets that may still be in the decoder
         self._keys: deque[int] = deque(maxlen=32)  # likewise
 
     def watch(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
@@ -45,7 +45,9 @@ class Smears:
         """Give it every frame, in order."""
         self._refreshes_left -= raw.pts in self._keys
         self._frames_left = 0 if raw.key_frame or self._refreshes_left <= 0 else max(0, self._frames_left - 1)
-        broken = raw.is_corrupt or raw.pts in self._incomplete
+        if incomplete := raw.pts in self._incomplete:
+            self._incomplete.remove(raw.pts)  # a later part of a joined file may have the same timestamp
+        broken = incomplete or raw.is_corrupt
         if broken and raw.pict_type != PictureType.B:  # no later stretch is built from a B-frame
             self._begin()
         return broken or self._frames_left > 0

@@ -111,6 +111,13 @@ def test_damage_lasts_no_longer_than_it_must(tmp_path, options, packet, left_out
     assert sorted(set(range(90)) - set(read(path)[0])) == list(left_out)
 
 
+def test_damage_in_one_part_of_a_joined_file_spares_the_next(tmp_path):
+    clean = (path := record(tmp_path / "a.ts", "libx265", grain=60)).read_bytes()
+    lose_part_of(path, 35)
+    path.write_bytes(path.read_bytes() + clean)
+    assert list(read(path)[0]) == [*range(35), *range(60, 180)]
+
+
 def test_frames_after_one_that_cannot_be_decoded_are_left_out(tmp_path):
     content = bytearray((path := record(tmp_path / "a.mp4", grain=60)).read_bytes())
     start = places(path)[35]
