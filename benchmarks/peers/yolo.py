@@ -20,9 +20,10 @@ def train(data, out, side, seconds, threads):
     from ultralytics import YOLO
     from ultralytics.models.yolo.semantic import SemanticSegmentationPredictor
 
+    first_disease = json.loads(Path(data, "data.yaml").read_text())["first_disease"]
+
     class LesionFirst(SemanticSegmentationPredictor):
         def postprocess(self, logits, *pictures):
-            first_disease = json.loads((data / "data.yaml").read_text())["first_disease"]
             return super().postprocess(lesion_first(logits, first_disease), *pictures)
 
     model, data, out, epochs = YOLO("yolo26n-sem.yaml"), Path(data), Path(out).resolve(), []
