@@ -53,8 +53,7 @@ def main():
     model = edgefish.load(options.model)
     spec = model.spec.as_trained()
     data = load_dataset(options.data, classes=spec.classes, known_splits=model.splits)
-    if not (options.out / "data/data.yaml").exists():
-        write_data(data.samples, spec, options.out / "data")
+    write_data(data.samples, spec, options.out / "data")
     epochs = {peer: trained(options, peer, spec)["epochs"] for peer in options.peers}
     rows = []
     for name, samples in (("test", data.split("test")), ("val and test", data.split("val") + data.split("test"))):
