@@ -9,10 +9,11 @@ demo: .venv/has-train
 	$(BIN)/edgefish demo --overwrite
 
 # Without the servers, which need Debian or Ubuntu, the tests that use them skip and say so.
-# Two test processes share the cores, so PyTorch takes one thread, and where a test asks for more the idle ones sleep.
+# Two test processes share the cores, so each library takes one thread, and where a test asks for more the idle ones sleep.
 test: .venv/has-dev
 	-.ci/install-servers
-	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	ORT_INTRA_OP_NUM_THREADS=1 OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE \
+		$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

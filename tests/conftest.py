@@ -109,3 +109,9 @@ def paper_recipe(made_once):
 def paper_run(made_once, few_photos, paper_recipe):
     options = "--config", paper_recipe, "--epochs", 8
     return made_once("paper/run", lambda run: succeeds("train", few_photos, *options, "--out", run))
+
+
+@pytest.fixture(scope="session")
+def paper_model(made_once, paper_run):
+    options = "--int8", "--fp16", "--max-drop", 5
+    return made_once("paper/full.edgefish", lambda file: succeeds("export", paper_run, *options, "--out", file))

@@ -48,7 +48,8 @@ def random_view(picture: Picture, window: Size, spec: ModelSpec, random: Random)
     fish = picture.labels[::4, ::4, FISH]
     has_small_fish = spec.shape_for(source) == "frame" or close_up_scale(fish, source, spec)
     if has_small_fish and fish.any() and random.random() < 0.5:
-        chosen = fish == random.choice(np.unique(fish[fish > 0]))
+        numbers: np.ndarray = np.unique(fish[fish > 0])  # untyped, it costs mypy eight seconds
+        chosen = fish == random.choice(numbers)
         left, top, width, height = (4 * value for value in cv2.boundingRect(chosen.view(np.uint8)))
         fit = spec.fit(Size(width, height), "photo")
         scale = fit.scale * log_uniform(random, 0.6, 1.1)

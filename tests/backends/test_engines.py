@@ -26,16 +26,26 @@ ONLY_FOR_RTX = {"ComputeCapability", "num_compute_capabilities", "set_compute_ca
 ONLY_FOR_RTX |= {"DynamicShapesKernelSpecializationStrategy", "create_runtime_config"}
 
 
-@pytest.mark.parametrize(("run", "size"), [("tank_run", "160x160"), ("paper_run", "128x96")])
-def test_real_rtx_4060_engines_build_in_int8_and_fp16(run, size, request, tmp_path):
-    options = "--int8", "--fp16", "--target", "rtx4060", "--size", size, "--max-drop", 5
-    succeeds("export", request.getfixturevalue(run), *options, "--out", tmp_path / "m.edgefish")
+def is_engine(content):
+    return content[1:4] == b"trt" and len(content) > 1_000_000
+
+
+def test_an_export_for_an_rtx_4060_holds_a_real_engine(tank_run, tmp_path):
+    options = "--int8", "--fp16", "--target", "rtx4060", "--size", 160, "--max-drop", 5
+    succeeds("export", tank_run, *options, "--out", tmp_path / "m.edgefish")
     file = ModelFile(tmp_path / "m.edgefish")
     int8, fp16, fp32 = file.manifest.graphs_for("frame", "tensorrt")
     assert int8.engine.compute_capability == RTX_4060 and fp32.engine is None
-    for engine in (file.read(int8.engine.file), engines.build_engine(trt, OnnxGraph.read(file, fp16), RTX_4060)):
-        assert engine[1:4] == b"trt" and len(engine) > 1_000_000
+    assert is_engine(file.read(int8.engine.file))
+    assert is_engine(engines.build_engine(trt, OnnxGraph.read(file, fp16), RTX_4060))
     assert [graph.precision for graph in file.manifest.graphs_for("frame", "onnxruntime")] == ["fp32"]
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp16"])
+def test_the_two_pass_network_builds_into_a_real_engine(paper_model, precision):
+    file = ModelFile(paper_model)
+    (graph,) = (each for each in file.manifest.graphs_for("frame", "tensorrt") if each.precision == precision)
+    assert is_engine(engines.build_engine(trt, OnnxGraph.read(file, graph), RTX_4060))
 
 
 @pytest.fixture

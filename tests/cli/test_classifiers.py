@@ -24,7 +24,8 @@ def folders(tmp_path_factory):
 @pytest.mark.parametrize("variant", ["cnn", "classifier"])
 def test_a_classifier_trains_scores_exports_and_predicts(variant, folders, tmp_path):
     run, model = tmp_path / "run", tmp_path / "classes.edgefish"
-    succeeds("train", folders, "--model", variant, "--size", 64, "--epochs", 20, "--out", run)
+    (recipe := tmp_path / "recipe.toml").write_text(f'model = "{variant}"\nsize = "64x64"\nbatch_size = 12')
+    succeeds("train", folders, "--config", recipe, "--epochs", 14, "--out", run)
     scores = succeeds("eval", run, folders, "--plot", tmp_path / "roc.png")
     assert scores["accuracy"] > 0.8 and scores["images"] == 6 and list(scores["per_class"]) == list(COLOURS)
     assert all(path.exists() for path in (tmp_path / "roc.png", run / "curves.png", run / "samples.jpg"))

@@ -13,6 +13,7 @@ from edgefish.core.errors import InputError
 from edgefish.core.files import read_toml
 from edgefish.core.model_file import ModelFile
 from edgefish.core.photos import find_photos, read_photo
+from edgefish.data.synthetic import write_clip
 from edgefish.export.config import ExportConfig
 from edgefish.export.lint import tensorrt_problems
 from tests.command import refusal, succeeds
@@ -107,17 +108,15 @@ def test_export_refuses_before_it_works(tank_run, tank_model, tmp_path):
     assert not out.exists()
 
 
-def test_the_two_pass_network_goes_through_every_command(paper_run, few_photos, tmp_path):
-    from edgefish.data.synthetic import write_clip
-
-    model = tmp_path / "full.edgefish"
-    succeeds("export", paper_run, "--int8", "--target", "cpu", "--max-drop", 5, "--out", model)
-    exported, trained = (succeeds("eval", each, few_photos, "--split", "all") for each in (model, paper_run))
+def test_the_two_pass_network_goes_through_every_command(paper_model, paper_run, few_photos, tmp_path):
+    exported, trained = (succeeds("eval", each, few_photos, "--split", "all") for each in (paper_model, paper_run))
     assert exported["miou"] == pytest.approx(trained["miou"], abs=0.03) and "int8" in exported["backend"]
-    assert succeeds("predict", model, few_photos, "--out", tmp_path / "masks")["photos"] == 12
+    assert succeeds("predict", paper_model, few_photos, "--out", tmp_path / "masks")["photos"] == 12
     truth = write_clip(tmp_path / "clip.mp4", 1, seed=1)
-    assert succeeds("run", model, tmp_path / "clip.mp4", "--out", tmp_path / "tank")["frames"] == len(truth.frames)
-    parts = succeeds("bench", model, "--seconds", 0)["components"]
+    assert succeeds("run", paper_model, tmp_path / "clip.mp4", "--out", tmp_path / "tank")["frames"] == len(
+        truth.frames
+    )
+    parts = succeeds("bench", paper_model, "--seconds", 0)["components"]
     assert [part["name"] for part in parts if part["gflops"] > 0 and part["ms"] > 0] == [
         "main",
         "coarse",

@@ -6,7 +6,7 @@ import pytest
 import safetensors.torch
 
 from edgefish.core.backend import LESION, Scores
-from edgefish.core.geometry import CELL, PAD_VALUE
+from edgefish.core.geometry import CELL, PAD_VALUE, Size
 from edgefish.core.model_file import ModelFile
 from edgefish.export.conditioning import apply_multipliers, balancing_multipliers
 from edgefish.export.config import ExportConfig
@@ -20,8 +20,8 @@ from edgefish.train.run_folder import RunFolder
 from tests.command import edgefish
 
 
-def export_one_graph(run, folder, size="512x288"):
-    (folder / "run/recipe.toml").write_text(f'int8 = true\ntarget = "jetson"\nphoto_size = "{size}"\nsize = "{size}"')
+def export_one_graph(run, folder):
+    (folder / "run/recipe.toml").write_text('int8 = true\ntarget = "jetson"\nsize = "160x160"')
     return edgefish("export", run, "--config", folder / "run/recipe.toml", "--out", folder / "m.edgefish")
 
 
@@ -67,7 +67,7 @@ def test_a_collapse_that_cannot_be_mended_writes_nothing(tank_run, tmp_path, mon
     for part in ("weight", "bias"):
         state[f"stem.1.{part}"][:4] *= 1e7
     safetensors.torch.save_file(state, run / "best.safetensors")
-    result = export_one_graph(run, tmp_path, "160x160")
+    result = export_one_graph(run, tmp_path)
     assert result.status == 1 and "accuracy gate" in result.err and "--max-drop" in result.err
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
@@ -99,6 +99,9 @@ def lesions_shrunk(maps, disease):
 )
 def test_the_gate_sees_each_kind_of_damage(crops, alter, complaint):
     assert complaint in "; ".join(crops.gate.judge(Altered(crops.original, alter)).failures)
+
+
+def test_the_gate_passes_the_network_itself(crops):
     assert crops.gate.judge(crops.original).failures == []
 
 
@@ -157,7 +160,14 @@ def test_the_lint_rejects_a_graph_made_for_the_cpu(crops, calibration):
 @pytest.fixture(scope="module")
 def two_passes(paper_run):
     run = RunFolder(paper_run)
-    return ShapeExport(run, run.network()[0], run.record().spec, "photo", ExportConfig(), print)
+    spec = run.record().spec.model_copy(update={"photo_size": Size(64, 32)})  # not the size that it learnt at
+    return ShapeExport(run, run.network()[0], spec, "photo", ExportConfig(), print)
+
+
+def test_the_two_pass_network_is_traced_truly_at_another_size(two_passes):
+    traced = OnnxRuntimeBackend(two_passes.runnable(two_passes.model, "fp32"))
+    for picture in two_passes.gate.inputs[:3]:
+        np.testing.assert_allclose(traced.infer(picture).maps, two_passes.original.infer(picture).maps, atol=1e-2)
 
 
 def test_the_rewrites_change_no_result_where_two_passes_share_their_layers(two_passes, monkeypatch):

@@ -15,7 +15,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from edgefish.core.errors import InputError
 from edgefish.core.files import read_toml
+from edgefish.core.geometry import Size
 from edgefish.core.locks import exclusive
+from edgefish.data.synthetic import write_training_set
 from edgefish.train.config import make_config
 from edgefish.train.optimizer import learning_rate
 from edgefish.train.run_folder import RunFolder
@@ -98,14 +100,15 @@ def test_lpfa_is_logged_and_stays_out_of_the_weights(paper_run):
     assert not [name for name in weights(paper_run) if "lpfa" in name or "frequency" in name]
 
 
-def test_retraining_with_more_photos_keeps_the_splits_and_other_files(few_photos, tank_photos, tmp_path):
-    run = tmp_path / "run"
+def test_retraining_with_more_photos_keeps_the_splits_and_other_files(few_photos, tmp_path):
+    run, more = tmp_path / "run", tmp_path / "more"
+    write_training_set(more, 12, seed=3, size=Size(320, 180))
     succeeds("train", few_photos, *QUICK, "--epochs", 1, "--out", run)
     before = RunFolder(run).record().splits
     (run / "notes.txt").write_text("mine")
     assert "--overwrite" in refusal("train", few_photos, "--out", run)
     assert "also the --init" in refusal("train", few_photos, "--init", run, "--out", run, "--overwrite")
-    succeeds("train", few_photos, tank_photos, *QUICK, "--epochs", 1, "--out", run, "--overwrite")
+    succeeds("train", few_photos, more, *QUICK, "--epochs", 1, "--out", run, "--overwrite")
     after = RunFolder(run).record().splits
     assert before.items() < after.items() and (run / "notes.txt").read_text() == "mine"
 
