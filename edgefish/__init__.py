@@ -21,7 +21,7 @@ def load(model: str | os.PathLike[str], backend: str = "auto") -> Model:
 
     path = model_path(model)
     if path.is_dir():
-        from edgefish.core.torch_import import importing_torch
+        from edgefish.core.imports import importing_torch
 
         with importing_torch(f"{path} is a run folder, which"):
             from edgefish.train.backend import open_run

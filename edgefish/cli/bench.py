@@ -8,7 +8,7 @@ import typer
 
 from edgefish.cli.output import BackendOption, JsonFlag, check_plot_name, command, finish, percent, progress, table
 from edgefish.core.errors import InputError, needs_extra
-from edgefish.core.torch_import import importing_torch
+from edgefish.core.imports import importing_torch
 
 LEVELS = "p50", "p95", "p99"
 STAGES = "decode", "scale", "copy", "infer", "measure", "track", "inspect", "store"

@@ -9,7 +9,7 @@ import typer
 from edgefish.cli.evaluate import SplitOption
 from edgefish.cli.output import JsonFlag, finish, note, percent, progress, table
 from edgefish.core.errors import InputError
-from edgefish.core.torch_import import importing_torch
+from edgefish.core.imports import importing_torch
 
 if TYPE_CHECKING:
     from edgefish.core.spec import ModelSpec

@@ -9,7 +9,7 @@ import typer
 from edgefish.cli.output import JsonFlag, OverwriteFlag, finish, note, percent, progress, table
 from edgefish.cli.train import eval_command
 from edgefish.core.errors import InputError
-from edgefish.core.torch_import import importing_torch
+from edgefish.core.imports import importing_torch
 
 RECOVERY_SHARE, RECOVERY_RATE = 0.125, 0.03  # of the parent's epochs and learning rate
 

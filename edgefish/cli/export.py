@@ -7,7 +7,7 @@ import typer
 
 from edgefish.cli.output import JsonFlag, OverwriteFlag, command, finish, note, percent, table
 from edgefish.core.errors import InputError
-from edgefish.core.torch_import import importing_torch
+from edgefish.core.imports import importing_torch
 
 
 def export(

@@ -21,6 +21,7 @@ from edgefish.cli.output import (
     progress,
 )
 from edgefish.core.errors import InputError
+from edgefish.core.imports import importing
 
 
 def predict(
@@ -35,11 +36,12 @@ def predict(
     as_json: JsonFlag = False,
 ) -> None:
     """Find and measure the lesions in photos."""
-    import edgefish
-    from edgefish.core.outputs import PREDICTIONS_TABLE
-    from edgefish.data.prediction_table import PredictionTable
-    from edgefish.data.predictions import Extras, given_photos, predict_photos
-    from edgefish.data.source import counted, some
+    with importing("cv2"):
+        import edgefish
+        from edgefish.core.outputs import PREDICTIONS_TABLE
+        from edgefish.data.prediction_table import PredictionTable
+        from edgefish.data.predictions import Extras, given_photos, predict_photos
+        from edgefish.data.source import counted, some
 
     check_model_is_first(model)
     given, table = given_photos(paths, out), PredictionTable(out, overwrite)

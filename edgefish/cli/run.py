@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edgefish.cli.output import BACKEND_HELP, JsonFlag, check_model_is_first, command, finish, note, percent, progress
+from edgefish.core.imports import importing
 
 if TYPE_CHECKING:
     from edgefish.runtime.loop import Summary
@@ -32,13 +33,14 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Watch cameras, videos or photos, and record each passing fish."""
-    import logging
-    from dataclasses import asdict
+    with importing("cv2"):
+        import logging
+        from dataclasses import asdict
 
-    import edgefish
-    from edgefish.cli.site import Site, read_site, run_site, shared_tanks
-    from edgefish.core.errors import EdgefishError, InputError
-    from edgefish.runtime.sources import cameras_for, open_sources
+        import edgefish
+        from edgefish.cli.site import Site, read_site, run_site, shared_tanks
+        from edgefish.core.errors import EdgefishError, InputError
+        from edgefish.runtime.sources import cameras_for, open_sources
 
     check_model_is_first(model or "")
     if tank is not None and not (sources and 0 < len(tank.strip()) <= 200):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from edgefish.cli.output import DataArgument, JsonFlag, OverwriteFlag, command, finish, note, percent, progress
-from edgefish.core.torch_import import importing_torch
+from edgefish.core.imports import importing_torch
 
 
 def train(

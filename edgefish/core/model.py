@@ -19,7 +19,7 @@ from edgefish.core.spec import ModelSpec, Shape
 @dataclass
 class Model:
     spec: ModelSpec
-    # Opens a new backend for a shape, with so many CPU threads (None: the library's choice).
+    # Gives one more caller a backend for a shape, with so many CPU threads (None: the library's choice).
     open_backend: Callable[[Shape, int | None], Backend]
     name: str = ""
     fingerprint: str = ""  # changes whenever the weights do

@@ -28,7 +28,8 @@ class Loader:
         self.file, self.backend = file, choose_backend(backend)
         self.proven: dict[Shape, Graph] = {}
         self.accuracy = dict(self.graphs("photo")[0].accuracy)  # follows a fall back
-        self._checking = {shape: threading.Lock() for shape in get_args(Shape)}
+        self._checking, self._sharing = ({shape: threading.Lock() for shape in get_args(Shape)} for _ in range(2))
+        self._shared: dict[Shape, Backend] = {}
 
     def graphs(self, shape: Shape) -> list[Graph]:
         return self.file.manifest.graphs_for(shape, self.backend)
@@ -46,7 +47,18 @@ class Loader:
         )
 
     def open(self, shape: Shape, threads: int | None = None) -> Backend:
-        """The lowest precision that gives the reference results. On a CPU, threads open theirs side by side."""
+        """The lowest precision that gives the reference results."""
+        if (self.backend, threads) != ("onnxruntime", 1):
+            return self._open(shape, threads)
+        # A session with no threads of its own works on its callers', so one serves them all at once.
+        exported = self.graphs(shape)[0].shape
+        with self._sharing[exported]:
+            if exported not in self._shared:
+                self._shared[exported] = self._open(shape, threads)
+        return self._shared[exported]
+
+    def _open(self, shape: Shape, threads: int | None) -> Backend:
+        """On a CPU, threads open theirs side by side."""
         with ENGINE_LOCK if self.backend == "tensorrt" else nullcontext():
             if shape not in self.proven:
                 return self._prove(shape, threads)

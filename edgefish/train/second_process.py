@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from edgefish.core.errors import EdgefishError
-from edgefish.core.torch_import import importing_torch
+from edgefish.core.imports import importing_torch
 
 Work = Callable[[Connection, ctypes.Array], None]  # answers each request on the pipe, with the shared memory
 

@@ -1,4 +1,5 @@
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -68,6 +69,16 @@ def test_a_batch_gives_each_picture_its_own_scores(tank_model):
     pictures[0] //= 2
     backend = edgefish.load(tank_model, "onnxruntime").backend("photo")
     np.testing.assert_array_equal(backend.infer(pictures).maps[1], backend.infer(pictures[1:]).maps[0])
+
+
+def test_workers_share_one_session_and_each_gets_its_own_scores(tank_model):
+    model = edgefish.load(tank_model, "onnxruntime")
+    pictures = np.random.default_rng(0).integers(0, 256, (40, 1, 160, 160, 3), np.uint8)
+    with ThreadPoolExecutor(4) as pool:
+        (shared,) = set(pool.map(lambda _: model.open_backend("photo", 1), range(4)))
+        together = [scores.maps for scores in pool.map(shared.infer, pictures)]
+    assert model.open_backend("frame", 1) is not shared is not model.open_backend("photo", 2)
+    np.testing.assert_array_equal(together, [shared.infer(picture).maps for picture in pictures])
 
 
 def test_an_onnx_runtime_that_would_abort_on_a_jetson_is_refused(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from edgefish.core.errors import InputError
-from edgefish.core.torch_import import importing_torch
+from edgefish.core.imports import importing_torch
 
 WITH_TORCH_LOADED = """
 import atexit, sys
