@@ -22,7 +22,7 @@ class Job:
     shot: Shot
     index: int  # in its source, counting those that were dropped or left out
     fit: Fit
-    canvas: np.ndarray  # the network's input
+    canvas: np.ndarray | None  # the network's input, which is most of a job's memory, until it has been used
     cells: np.ndarray  # its thumbnail, without padding
     state: CameraState
     changed: bool  # if not, the last result still holds

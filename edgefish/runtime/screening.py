@@ -77,9 +77,10 @@ def second_look(job: Job, spec: ModelSpec) -> Job | None:
 
 
 def infer(job: Job, backend: Backend, timings: Timings) -> Scores:
-    """Several threads do this at once, each with its own backend."""
+    """Several threads do this at once."""
+    assert job.canvas is not None
     clock = time.perf_counter()
-    scores = backend.infer(job.canvas[None])
+    scores, job.canvas = backend.infer(job.canvas[None]), None
     timings.lap("infer", clock)
     return scores
 

@@ -23,7 +23,7 @@ from edgefish.runtime.timing import Timings
 MOST_WORKERS = 4  # more would only queue for Python's lock, so each gets more threads instead
 GPU_WORKERS = 2  # one measures while the other waits for the GPU
 FILES_AT_ONCE = 2
-MOST_IN_BATCH = 12
+MOST_IN_BATCH = 8
 FILE_BACKLOG = 24  # inspections that may wait before a file is read any further
 
 # A screened batch with its place in its source's order, an inspector's record, a thread's failure, or the last word.
