@@ -22,7 +22,8 @@ from PIL import Image
 from tables import markdown
 
 import edgefish
-from edgefish.core.photos import find_photos, read_photo
+from edgefish.core.folders import find_photos
+from edgefish.core.photos import read_photo
 
 
 def timed(*arguments):

@@ -17,7 +17,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgefish.core.photos import find_photos, read_photo
+from edgefish.core.folders import find_photos
+from edgefish.core.photos import read_photo
 from edgefish.data.grouping import group_photos
 from edgefish.data.source import Photo
 

@@ -113,8 +113,8 @@ def frames(
     as_json: JsonFlag = False,
 ) -> None:
     """Save the most varied sharp frames of each video, for labelling."""
+    from edgefish.core.folders import find_files
     from edgefish.core.media import is_video
-    from edgefish.core.photos import find_files
     from edgefish.data.video_frames import sample_frames
 
     def videos_in(folder: Path) -> list[Path]:

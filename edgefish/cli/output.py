@@ -56,8 +56,7 @@ class Refusals(list[str]):
 
 
 def check_model_is_first(model: str) -> None:
-    from edgefish.core.media import is_video
-    from edgefish.core.photos import is_photo
+    from edgefish.core.media import is_photo, is_video
 
     camera = "://" in model or model.startswith("gst:")  # never repeat it: it may hold a password
     path = Path(model)

@@ -15,12 +15,11 @@ import edgefish
 from edgefish.cli.output import note
 from edgefish.core.errors import InputError
 from edgefish.core.files import read_toml, validated
-from edgefish.core.media import CLOCK_WAS_SET
+from edgefish.core.media import CLOCK_WAS_SET, is_photo
 from edgefish.core.model import Model
 from edgefish.core.model_file import STARTER
 from edgefish.core.outputs import STORE_NAME
 from edgefish.core.parallel import Progress, no_progress
-from edgefish.core.photos import is_photo
 from edgefish.monitor.claims import claim
 from edgefish.monitor.history import FileRun, beginning, file_runs, open_history
 from edgefish.monitor.settings import MonitorSettings

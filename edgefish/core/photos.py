@@ -1,7 +1,6 @@
 """Photos as people see them: upright 8-bit RGB, whatever the file holds."""
 
 import io
-import os
 import struct
 import warnings
 from collections.abc import Iterator
@@ -22,18 +21,13 @@ from edgefish.core.errors import InputError
 from edgefish.core.files import atomic_path
 from edgefish.core.geometry import Size
 from edgefish.core.media import plausible_time
-from edgefish.core.outputs import without_outputs
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
 
 MAX_PIXELS = 120_000_000  # above a 108-megapixel phone's
-PHOTO_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
-)
 
 _FORMATS = ("JPEG", "PNG", "HEIF", "BMP", "WEBP", "TIFF", "AVIF")
-_LITTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found", "#recycle"})
 _BAD_EXIF = IndexError, SyntaxError, struct.error  # Pillow's answers to an empty tag, and to a wrong or short header
 _UPRIGHT = {  # by EXIF orientation; 5 to 8 swap width and height
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -80,32 +74,6 @@ def time_taken(path: Path) -> float | None:
             stated = stated.replace(tzinfo=datetime.strptime(zone[:6], "%z").tzinfo)
         return plausible_time(stated)
     return None
-
-
-def find_files(folder: Path, *, keep_labels: bool = False) -> list[Path]:
-    """Every file under `folder`, sorted, without hidden files, operating systems' litter and earlier results."""
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
-        here = Path(parent)
-        above = {here.resolve(), *(step.resolve() for step in here.parents)} if folders else set()
-        folders[:] = [  # a link to a folder above would never end
-            name for name in folders if name[0] != "." and name not in _LITTER and (here / name).resolve() not in above
-        ]
-        found += (here / name for name in names if name[0] != ".")
-    return without_outputs(sorted(found, key=Path.as_posix), keep_labels)
-
-
-def _refuse(error: OSError) -> None:
-    """Or a tank's photos would be left out without a word."""
-    raise InputError(f"{error.filename}: {error.strerror}. Check the folder, or move it out of the way.") from None
-
-
-def is_photo(path: Path) -> bool:
-    return path.suffix.lower() in PHOTO_SUFFIXES
-
-
-def find_photos(folder: Path) -> list[Path]:
-    return list(filter(is_photo, find_files(folder)))
 
 
 def write_photo(path: Path, pixels: np.ndarray, quality: int = 95) -> None:

@@ -11,11 +11,12 @@ from pydantic import BaseModel, Field
 
 from edgefish.core.errors import InputError
 from edgefish.core.files import check_format, sha256_of, validated, write_atomically
+from edgefish.core.folders import find_files
 from edgefish.core.geometry import Size
 from edgefish.core.labelme import labelme_file
-from edgefish.core.media import VIDEO_SUFFIXES
+from edgefish.core.media import VIDEO_SUFFIXES, is_photo
 from edgefish.core.parallel import Progress, no_progress
-from edgefish.core.photos import find_files, is_photo, write_photo
+from edgefish.core.photos import write_photo
 from edgefish.core.video import open_video
 from edgefish.data.convert import new_folder
 from edgefish.data.sample import Split

@@ -12,13 +12,14 @@ import numpy as np
 from edgefish.core.clarity import clarity
 from edgefish.core.errors import InputError
 from edgefish.core.files import fingerprint
+from edgefish.core.folders import find_photos
 from edgefish.core.geometry import Size, resize
 from edgefish.core.media import is_video
 from edgefish.core.model import Model
 from edgefish.core.outputs import PREDICTIONS_FOLDERS
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.parallel import Progress, in_order
-from edgefish.core.photos import find_photos, photo_size, read_photo, write_photo
+from edgefish.core.photos import photo_size, read_photo, write_photo
 from edgefish.core.prediction import Prediction
 from edgefish.core.spec import ModelSpec
 from edgefish.data.prediction_table import PredictionTable, Row, mask_name, place

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgefish.core.errors import InputError
+from edgefish.core.folders import find_files
 from edgefish.core.geometry import Size
-from edgefish.core.media import is_video
+from edgefish.core.media import is_photo, is_video
 from edgefish.core.parallel import Note, Progress
-from edgefish.core.photos import find_files, is_photo
 from edgefish.data.grouping import group_photos
 from edgefish.data.source import Photo, counted, for_each, split_of
 from edgefish.data.video_frames import sample_frames

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 
 import numpy as np
-from PIL import Image
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.geometry import Size, resize, resize_labels
@@ -50,6 +49,8 @@ class PictureRanker:
 
 
 def encode(pixels: np.ndarray, kind: str = "JPEG", quality: int = 88) -> bytes:
+    from PIL import Image  # not before the first result
+
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, kind, quality=quality, compress_level=3)
     return buffer.getvalue()
@@ -66,6 +67,8 @@ def pack(evidence: Evidence) -> tuple[str, bytes, bytes]:
 
 def read_picture(store: sqlite3.Connection, passage: int) -> tuple[bytes, bytes] | None:
     """JPEGs of the fish as it was seen, and with the model's outlines. Other fish are dimmed in both."""
+    from PIL import Image
+
     row = store.execute("SELECT classes, mask, photo FROM pictures WHERE passage = ?", (passage,)).fetchone()
     if row is None:
         return None

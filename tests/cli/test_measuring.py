@@ -9,7 +9,7 @@ from scipy import stats
 from torch.utils.flop_counter import FlopCounterMode
 
 from edgefish.bench.comparison import over_seeds, paired_bootstrap, resampled_classification
-from edgefish.core.photos import find_photos
+from edgefish.core.folders import find_photos
 from edgefish.train.run_folder import RunFolder
 from tests.command import edgefish, refusal, succeeds
 

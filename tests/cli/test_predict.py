@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 from edgefish import load
-from edgefish.core.photos import find_photos
+from edgefish.core.folders import find_photos
 from edgefish.data.prediction_table import PredictionTable
 from edgefish.data.predictions import Extras, predict_photos
 from edgefish.data.readers.folder import Folder

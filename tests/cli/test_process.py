@@ -46,3 +46,8 @@ def test_a_name_that_the_outputs_code_page_lacks_is_no_failure(few_photos, tmp_p
     arguments = "predict", "starter", next(few_photos.glob("*.jpg")), "--out", tmp_path / "수조"
     done = subprocess.run([sys.executable, "-m", "edgefish", *arguments], capture_output=True)
     assert done.returncode == 0 and b"predictions.csv" in done.stdout
+
+
+def test_a_run_loads_no_photo_decoder_until_it_needs_one():
+    script = "import sys, edgefish.cli.site, edgefish.runtime.loading; assert 'PIL' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)

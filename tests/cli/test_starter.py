@@ -6,9 +6,10 @@ import numpy as np
 
 import edgefish
 from edgefish.core.classes import UNCERTAIN
+from edgefish.core.folders import find_photos
 from edgefish.core.geometry import Size, resize
 from edgefish.core.model_file import ModelFile, model_path
-from edgefish.core.photos import find_photos, read_photo
+from edgefish.core.photos import read_photo
 from edgefish.data.synthetic import write_clip
 from tests import command
 from tests.command import succeeds

@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
+from edgefish.core.folders import find_photos
 from edgefish.core.geometry import Size
-from edgefish.core.photos import find_photos
 from edgefish.core.video import open_video
 from edgefish.data import grouping
 from edgefish.data.grouping import group_photos

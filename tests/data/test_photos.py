@@ -11,8 +11,9 @@ from PIL import Image, ImageCms
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
+from edgefish.core.folders import find_photos
 from edgefish.core.geometry import Size
-from edgefish.core.photos import find_photos, photo_size, read_photo, time_taken, write_mask
+from edgefish.core.photos import photo_size, read_photo, time_taken, write_mask
 from tests.data.files import SIZE, save, texture, write
 
 COLOUR = (200, 60, 30)

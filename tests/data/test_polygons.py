@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgefish.core.photos import find_photos
+from edgefish.core.folders import find_photos
 from edgefish.data.dataset import load_dataset
 from edgefish.data.polygons import Polygons
 from tests.command import refusal, succeeds

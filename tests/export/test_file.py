@@ -11,8 +11,9 @@ import pytest
 import edgefish
 from edgefish.core.errors import InputError
 from edgefish.core.files import read_toml
+from edgefish.core.folders import find_photos
 from edgefish.core.model_file import ModelFile
-from edgefish.core.photos import find_photos, read_photo
+from edgefish.core.photos import read_photo
 from edgefish.data.synthetic import write_clip
 from edgefish.export.config import ExportConfig
 from edgefish.export.lint import tensorrt_problems

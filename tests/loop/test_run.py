@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import edgefish
+from edgefish.core.folders import find_photos
 from edgefish.core.geometry import Size, resize
 from edgefish.core.model_file import STARTER_CAUTION
 from edgefish.core.outputs import STORE_NAME
-from edgefish.core.photos import find_photos
 from edgefish.core.video import open_video
 from edgefish.data.synthetic import write_clip
 from tests import command

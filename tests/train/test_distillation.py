@@ -7,8 +7,8 @@ from PIL import Image
 
 from edgefish.core.backend import LESION
 from edgefish.core.classes import IGNORE, ClassScheme
+from edgefish.core.folders import find_photos
 from edgefish.core.parallel import no_progress
-from edgefish.core.photos import find_photos
 from edgefish.data.dataset import load_dataset
 from edgefish.data.synthetic import write_clip
 from edgefish.data.unlabelled import unlabelled_photos

@@ -9,8 +9,9 @@ from itertools import product, takewhile
 from pathlib import Path, PureWindowsPath
 
 from edgefish.core.errors import InputError
+from edgefish.core.folders import find_files
 from edgefish.core.geometry import Size
-from edgefish.core.photos import find_files, is_photo
+from edgefish.core.media import is_photo
 from edgefish.data.source import PHOTO_FOLDERS, Photo, absolute, folded, some, split_named
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from edgefish.core.geometry import Size
 from edgefish.core.labelme import MODEL_LABELLED, SYNTHETIC
-from edgefish.core.photos import is_photo, open_image
+from edgefish.core.media import is_photo
+from edgefish.core.photos import open_image
 from edgefish.data.readers.folder import Folder, checked_size, malformed, only
 from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points
 from edgefish.data.source import Entry, Photo, Problem, absolute, class_name, folded, split_of

@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from edgefish.core.errors import InputError
+from edgefish.core.folders import find_files
 from edgefish.core.geometry import Box, same_part
-from edgefish.core.media import is_video
-from edgefish.core.photos import find_files, is_photo
+from edgefish.core.media import is_photo, is_video
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources import gstreamer
 from edgefish.runtime.sources.addresses import CHANNEL, URL, VARIABLE, public, short_name, with_secrets
 from edgefish.runtime.sources.base import Source
-from edgefish.runtime.sources.files import Photos, VideoFile
+from edgefish.runtime.sources.files import VideoFile
 from edgefish.runtime.sources.live import NetworkCamera, Pipeline, UsbCamera
+from edgefish.runtime.sources.stills import Photos
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
 LIVE_PHOTO_SECONDS = 4  # a phone saves about three beside the photo, under the same name

@@ -1,0 +1,61 @@
+"""Photos as a source. They wait for the loop, so nothing is dropped."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from edgefish.core.errors import InputError
+from edgefish.core.frames import Still
+from edgefish.core.geometry import Fit, Size
+from edgefish.core.media import time_in_name
+from edgefish.runtime.settings import Camera
+from edgefish.runtime.sources.base import EarlierStart, Gap, Shot, Source
+from edgefish.runtime.sources.identity import pixels_fingerprint
+
+ENOUGH_DETAIL = Size(2000, 2000)  # a larger JPEG is decoded reduced, to no less than this
+
+
+class Photos(Source):
+    """Each photo is a recording of its own, so a folder that has grown can be run again."""
+
+    stills = True
+
+    def __init__(self, camera: Camera, location: Path, paths: list[Path]) -> None:
+        from edgefish.core.photos import time_taken  # a run on video need not wait for the photo decoders
+
+        super().__init__(camera, str(location))
+        self.paths = paths
+        self._times: dict[Path, float] = {}
+        self._stated = {path: time_taken(path) or time_in_name(path) for path in paths}
+        self._earlier: EarlierStart = lambda recording: math.inf
+        for path in paths:
+            try:
+                self._times[path] = self._stated[path] or path.stat().st_mtime
+            except OSError as error:
+                self.problems.append(f"{path}: {error.strerror}. Check the file.")
+        self.recording = str(location.resolve())
+        self.frame_count, self.start = len(self._times), min(self._times.values(), default=time.time())
+        self.already_read: dict[str, Path] = {}  # by fingerprint, and shared by all the photos of a run
+
+    def keep_times(self, earlier: EarlierStart) -> None:
+        self._earlier = earlier
+
+    def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
+        from edgefish.core.photos import photo_size, read_photo
+
+        for path, taken in sorted(self._times.items(), key=lambda item: item[1]):
+            try:
+                size = photo_size(path)
+                photo = Still(read_photo(path, Fit(size, ENOUGH_DETAIL).content), size)
+            except InputError as error:
+                self.problems.append(str(error))
+                continue
+            recording = pixels_fingerprint(photo.pixels)
+            if (first := self.already_read.setdefault(recording, path)) is not path:
+                self.problems.append(f"{path} repeats {first}, so it was left out.")
+                continue
+            taken = self._stated[path] or min(taken, self._earlier(recording))
+            yield Shot(photo, taken, 0.0, time.perf_counter(), photo=(str(path.resolve()), recording))
+        self.complete = True
