@@ -36,6 +36,8 @@ def test_every_orientation_is_upright_as_opencv_has_it(tmp_path, orientation, su
         ("grey.jpg", Image.new("L", SIZE, 90), (90, 90, 90)),
         ("deep.png", Image.fromarray(np.full((48, 60), 90 * 257, np.uint16)), (90, 90, 90)),
         ("mono12.tif", Image.fromarray(np.full((48, 60), 90 * 16, np.uint16)), (90, 90, 90)),
+        ("unit.tif", Image.new("F", SIZE, 90 / 255), (90, 90, 90)),
+        ("imagej.tif", Image.new("F", SIZE, 90), (90, 90, 90)),
         ("clear.png", Image.new("RGBA", SIZE, (*COLOUR, 0)), (255, 255, 255)),
         ("opaque.png", Image.new("RGBA", SIZE, (*COLOUR, 255)), COLOUR),
         ("palette.png", Image.new("RGB", SIZE, COLOUR).quantize(), COLOUR),
