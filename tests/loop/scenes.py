@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
+import av
 import cv2
 import numpy as np
 
@@ -18,7 +19,7 @@ from edgefish.runtime.loop import Loop
 from edgefish.runtime.settings import Camera, LoopSettings
 from edgefish.runtime.sources import open_sources
 
-SIZE, FPS = Size(512, 288), 15
+SIZE, FPS, KEY_EVERY = Size(512, 288), 15, 30
 WATER, SKIN, RIM, ULCER, GLINT = (0, 0, 90), (0, 210, 0), (0, 210, 255), (255, 130, 0), (255, 255, 80)
 
 
@@ -52,6 +53,23 @@ def film(path, pictures, fps=FPS):
     with VideoWriter(path, fps) as writer:
         for index, rgb in enumerate(pictures):
             writer.write(rgb, index / fps)
+    return path
+
+
+def record(path, codec="libx264", form=None, b_frames=0, grain=0, alter=lambda number, packet: None, settings=""):
+    """Six seconds of fish."""
+    settings = f"bframes={b_frames}:b-adapt=0:keyint={KEY_EVERY}:scenecut=0:open-gop=0:log-level=0{settings}"
+    random = np.random.default_rng(0)
+    with av.open(str(path), "w", form) as container:
+        options = {"preset": "ultrafast", "crf": "25", f"{codec[3:]}-params": settings}
+        stream, packets = container.add_stream(codec, FPS, options, width=256, height=144), []
+        for number, rgb in enumerate(crossing() * 3):
+            rgb = cv2.add(cv2.resize(rgb, (256, 144)), random.integers(0, grain + 1, (144, 256, 3), np.uint8))
+            (frame := av.VideoFrame.from_ndarray(rgb)).pts = number
+            packets += stream.encode(frame)
+        for number, packet in enumerate(packets + stream.encode(None)):
+            alter(number, packet)
+            container.mux(packet)
     return path
 
 

@@ -25,9 +25,8 @@ from edgefish.runtime import supervision
 from edgefish.runtime.loop import Loop
 from edgefish.runtime.settings import LoopSettings
 from edgefish.runtime.sources import gstreamer, live, open_sources
-from tests.loop.scenes import ULCER, ByColour, Painted, Records, camera, crossing, film, paint, stand_in
+from tests.loop.scenes import ULCER, ByColour, Painted, Records, camera, crossing, film, paint, record, stand_in
 from tests.loop.servers import PASSWORD, RtspServer, free_port, wait_until
-from tests.loop.test_video_faults import record
 
 PLAYLIST = b"#EXTM3U\n#EXT-X-TARGETDURATION:6\n#EXT-X-MEDIA-SEQUENCE:0\n#EXTINF:6,\nclip.ts\n"
 needs_gstreamer = pytest.mark.skipif(not shutil.which("gst-launch-1.0"), reason="run .ci/install-servers")

@@ -3,7 +3,6 @@
 from datetime import datetime, timezone
 
 import av
-import cv2
 import numpy as np
 import pytest
 
@@ -11,26 +10,9 @@ from edgefish.core import smears
 from edgefish.core.errors import InputError
 from edgefish.core.timeline import Timeline
 from edgefish.core.video import open_video
-from tests.loop.scenes import crossing, watch
+from tests.loop.scenes import FPS, record, watch
 
-FPS, KEY_EVERY, TS_PACKET = 15, 30, 188
-
-
-def record(path, codec="libx264", form=None, b_frames=0, grain=0, alter=lambda number, packet: None, settings=""):
-    """Six seconds of fish."""
-    settings = f"bframes={b_frames}:b-adapt=0:keyint={KEY_EVERY}:scenecut=0:open-gop=0:log-level=0{settings}"
-    random = np.random.default_rng(0)
-    with av.open(str(path), "w", form) as container:
-        options = {"preset": "ultrafast", "crf": "25", f"{codec[3:]}-params": settings}
-        stream, packets = container.add_stream(codec, FPS, options, width=256, height=144), []
-        for number, rgb in enumerate(crossing() * 3):
-            rgb = cv2.add(cv2.resize(rgb, (256, 144)), random.integers(0, grain + 1, (144, 256, 3), np.uint8))
-            (frame := av.VideoFrame.from_ndarray(rgb)).pts = number
-            packets += stream.encode(frame)
-        for number, packet in enumerate(packets + stream.encode(None)):
-            alter(number, packet)
-            container.mux(packet)
-    return path
+TS_PACKET = 188
 
 
 def read(path):
