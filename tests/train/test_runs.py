@@ -17,6 +17,7 @@ from edgefish.core.errors import InputError
 from edgefish.core.files import read_toml
 from edgefish.core.geometry import Size
 from edgefish.core.locks import exclusive
+from edgefish.data.cache import kept_in
 from edgefish.data.synthetic import write_training_set
 from edgefish.train.config import make_config
 from edgefish.train.optimizer import learning_rate
@@ -167,10 +168,16 @@ def test_a_rate_below_the_schedules_floor_is_kept():
 
 def test_init_keeps_the_fish_finder_when_only_lesions_are_outlined(tank_model, tank_photos, tmp_path):
     photos = relabelled(tank_photos, tmp_path, lambda label: label != "fish")
-    succeeds("train", photos, "--init", tank_model, "--epochs", 3, "--out", tmp_path / "run")
+    for path in sorted(photos.glob("*.json"))[24:]:
+        path.unlink()
+        path.with_suffix(".jpg").unlink()
+    succeeds("train", photos, "--init", tank_model, "--epochs", 8, "--out", tmp_path / "run")
     assert RunFolder(tmp_path / "run").record().spec.photo_size == (160, 160)
     before, after = (succeeds("eval", model, tank_photos) for model in (tank_model, tmp_path / "run"))
-    assert after["body_iou"] > 0.75 * before["body_iou"] > 0.4
+    assert after["body_iou"] > 0.85 * before["body_iou"] > 0.45
+    trained_on = kept_in(RunFolder(tmp_path / "run").pictures("calibration"))
+    outlined = [each.body_known and (each.read_labels(each.size).mask == 1).any() for each in trained_on]
+    assert sum(outlined) > 0.7 * len(outlined)
 
 
 def test_a_model_that_knows_only_fish_calls_none_of_them_healthy(few_photos, tmp_path):
