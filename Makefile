@@ -9,7 +9,7 @@ demo: .venv/has-train
 	$(BIN)/edgefish demo --overwrite
 
 # Without the servers, which need Debian or Ubuntu, the tests that use them skip and say so.
-# Two test processes share the cores, so each library takes one thread, and where a test asks for more the idle ones sleep.
+# Two test processes share the cores, so each library takes one thread. Where a test asks for more, idle ones sleep.
 test: .venv/has-dev
 	-.ci/install-servers
 	ORT_INTRA_OP_NUM_THREADS=1 OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE \
