@@ -137,11 +137,12 @@ def _to_srgb(profile: bytes) -> "ImageCmsTransform | None":
 
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode[0] in "IF":  # deep grey, which convert() would clip to white or black
-        levels = np.nan_to_num(np.asarray(image))
+        levels = np.nan_to_num(np.array(image, np.float32), copy=False)
         # Industrial cameras store 12 bits as they are. Floating point ends at 1, or keeps the scale that it came from.
         whites = (1, 255, 4095) if image.mode == "F" else (4095,)
-        white = next((level for level in whites if levels.max() < level + 1), 65535)
-        image = Image.fromarray((levels * np.float32(255 / white)).clip(0, 255).round().astype(np.uint8))
+        brightest = levels.max()
+        levels *= 255 / next((white for white in whites if brightest < white + 1), 65535)
+        image = Image.fromarray(levels.clip(0, 255, out=levels).round(out=levels).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
