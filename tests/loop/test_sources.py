@@ -319,7 +319,7 @@ def test_a_files_batches_keep_its_order_and_stay_small_in_memory():
     jobs = list(prepare(source, stand_in().spec, LoopSettings(), threading.Event(), Timings()))
     batches = list(in_batches(source, jobs, MOST_IN_BATCH))
     assert [job.index for batch in batches[:-1] for job in batch] == list(range(90)) and len(batches[0]) == 1
-    assert max(map(len, batches)) == MOST_IN_BATCH > 1 and isinstance(batches[-1][-1], End)
+    assert max(map(len, batches)) == 8 and isinstance(batches[-1][-1], End)
     for job in jobs:
         job.fit = Fit(Size(3840, 2160), job.fit.canvas)
     assert max(map(len, in_batches(source, jobs, MOST_IN_BATCH))) == 1

@@ -174,7 +174,7 @@ def test_init_keeps_the_fish_finder_when_only_lesions_are_outlined(tank_model, t
     succeeds("train", photos, "--init", tank_model, "--epochs", 8, "--out", tmp_path / "run")
     assert RunFolder(tmp_path / "run").record().spec.photo_size == (160, 160)
     before, after = (succeeds("eval", model, tank_photos) for model in (tank_model, tmp_path / "run"))
-    assert after["body_iou"] > 0.85 * before["body_iou"] > 0.45
+    assert after["body_iou"] > 0.85 * before["body_iou"] > 0.46
     trained_on = kept_in(RunFolder(tmp_path / "run").pictures("calibration"))
     outlined = [each.body_known and (each.read_labels(each.size).mask == 1).any() for each in trained_on]
     assert sum(outlined) > 0.7 * len(outlined)
