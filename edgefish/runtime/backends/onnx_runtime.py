@@ -14,6 +14,8 @@ from edgefish.runtime.backends.graph import BATCH, INPUT, OnnxGraph, joined
 
 
 class OnnxRuntimeBackend:
+    """`infer` keeps no state, since the loader may give one of these to several threads."""
+
     def __init__(self, graph: OnnxGraph, threads: int | None = None, profile: bool = False) -> None:
         self.name, self.device = f"onnxruntime {graph.precision}", cpu_name()
         options = onnxruntime.SessionOptions()
