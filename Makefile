@@ -21,7 +21,9 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# PyTorch and its CUDA libraries are 5 GB, which uv unpacks on all cores, and only once on a machine.
 .venv/has-%: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python .venv --editable ".[$*]"
 	touch $@

@@ -28,10 +28,11 @@ def test_the_base_install_predicts_runs_and_reports(tank_model, few_photos, tmp_
         return done.stdout
 
     scripts = tmp_path / "venv" / ("Scripts" if sys.platform == "win32" else "bin")
-    succeed(oldest_python(), "-m", "venv", "venv")
-    succeed(scripts / "pip", "wheel", "--no-deps", Path(__file__).parents[2])
-    succeed(scripts / "pip", "install", "--no-compile", *tmp_path.glob("*.whl"))
-    assert "torch" not in succeed(scripts / "pip", "freeze")
+    uv = sys.executable, "-m", "uv"
+    succeed(*uv, "venv", "--python", oldest_python(), "venv")
+    succeed(*uv, "pip", "install", "--python", "venv", Path(__file__).parents[2])
+    installed = succeed(*uv, "pip", "freeze", "--python", "venv")
+    assert "onnxruntime" in installed and "torch" not in installed
 
     def edgefish(*arguments):
         return json.loads(succeed(scripts / "edgefish", *arguments, "--json"))
