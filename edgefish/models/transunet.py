@@ -20,7 +20,6 @@ from edgefish.models.confidence import Uncertainty
 from edgefish.models.layers import convolution, frozen_statistics
 
 PATCH = 16
-DECODER_WIDTHS = (256, 128, 64, 16)
 SKIP_WIDTHS = (512, 256, 64, 0)
 
 
@@ -35,9 +34,13 @@ class Dimensions:
     heads: int = 12
     hidden: int = 3072
     cgle_blocks: tuple[int, ...] = (4, 5, 6, 7, 8, 9)
+    decoder: tuple[int, int, int, int, int] = (512, 256, 128, 64, 16)  # channels: the bridge's, then each stage's
 
     def __post_init__(self) -> None:
-        if min(*self.stages, self.width, self.depth, self.heads, self.hidden) < 1 or self.width % self.heads:
+        if (
+            min(*self.stages, *self.decoder, self.width, self.depth, self.heads, self.hidden) < 1
+            or self.width % self.heads
+        ):
             raise ValueError("sizes must be positive, and width a multiple of heads")
         if not self.cgle_blocks or not set(self.cgle_blocks) <= set(range(self.depth)):
             raise ValueError("cgle_blocks must be numbers from 0 to depth - 1")
@@ -66,7 +69,7 @@ class TransUNet(nn.Module):
         super().__init__()
         self.classes, self.two_passes = classes, cgle or cfdr
         self.checkpointing = False
-        width = dimensions.width
+        width, channels = dimensions.width, dimensions.decoder
         self.resnet = hybrid_resnet(dimensions)
         self.embed = nn.Conv2d(1024, width, 1)
         self.positions = nn.Parameter(torch.zeros(1, size.height // PATCH, size.width // PATCH, width))
@@ -78,12 +81,11 @@ class TransUNet(nn.Module):
         # Everything up to this block's attention is the same in both passes.
         self.fork = min(dimensions.cgle_blocks) if cgle else dimensions.depth - 1
         self.norm = nn.LayerNorm(width, eps=1e-6)
-        self.bridge = convolution(width, 512, 3)
+        self.bridge = convolution(width, channels[0], 3)
         self.decoder = nn.ModuleList(
-            DecoderStage(*widths, cfdr)
-            for widths in zip((512, *DECODER_WIDTHS[:-1]), SKIP_WIDTHS, DECODER_WIDTHS, strict=True)
+            DecoderStage(*widths, cfdr) for widths in zip(channels[:-1], SKIP_WIDTHS, channels[1:], strict=True)
         )
-        self.head = nn.Conv2d(DECODER_WIDTHS[-1], len(classes.names), 3, padding=1)
+        self.head = nn.Conv2d(channels[-1], len(classes.names), 3, padding=1)
         self.uncertainty = Uncertainty()
 
     def forward(self, pictures: Tensor) -> Tensor:
