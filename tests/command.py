@@ -2,14 +2,11 @@
 
 import io
 import json
-import sys
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest import mock
 
 from edgefish.cli.main import main
-
-IN_A_NEW_PROCESS = [sys.executable, "-m", "edgefish"]
 
 
 class Result(NamedTuple):

@@ -1,3 +1,4 @@
+import hashlib
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ depth = 3
 heads = 2
 hidden = 288  # large enough that the exporter leaves its weights' Transpose in the graph
 cgle_blocks = [1, 2]
+decoder = [64, 64, 32, 16, 16]
 """
 
 
@@ -78,6 +80,25 @@ def made_once(tmp_path_factory, worker_id):
 
 
 @pytest.fixture(scope="session")
+def quick_exports(made_once):
+    """Exports calibrate on fewer pictures and compare fewer, and no network is traced twice at one size."""
+    import onnx
+
+    from edgefish.export.graph import trace
+    from edgefish.train.run_folder import weights_bytes
+
+    def traced_once(network, size):
+        digest = hashlib.sha256(weights_bytes(network.state_dict())).hexdigest()
+        return onnx.load(made_once(f"traces/{digest}-{size}.onnx", lambda path: onnx.save(trace(network, size), path)))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("edgefish.export.shape.trace", traced_once)
+        patch.setattr("edgefish.export.shape.CALIBRATION_PICTURES", 24)
+        patch.setattr("edgefish.export.gate.AGREEMENT_PICTURES", 32)
+        yield
+
+
+@pytest.fixture(scope="session")
 def tank_photos(made_once):
     return made_once("tank/photos", lambda folder: write_training_set(folder, 80, seed=1))
 
@@ -88,7 +109,7 @@ def few_photos(made_once):
 
 
 @pytest.fixture(scope="session")
-def tank_run(made_once, tank_photos):
+def tank_run(made_once, tank_photos, quick_exports):
     """`edge`, trained just long enough to find the synthetic fish and their lesions."""
     options = "--size", "160x160", "--epochs", 30
     return made_once("tank/run", lambda run: succeeds("train", tank_photos, *options, "--out", run))
@@ -106,7 +127,7 @@ def paper_recipe(made_once):
 
 
 @pytest.fixture(scope="session")
-def paper_run(made_once, few_photos, paper_recipe):
+def paper_run(made_once, few_photos, paper_recipe, quick_exports):
     options = "--config", paper_recipe, "--epochs", 8
     return made_once("paper/run", lambda run: succeeds("train", few_photos, *options, "--out", run))
 

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 import edgefish
+from edgefish.core.model_file import ModelFile
 from tests.command import refusal, succeeds
 
 COLOURS = {"Healthy $fish$": (40, 160, 60), "Red disease": (200, 40, 40), "White tail": (230, 230, 230)}
@@ -21,8 +22,16 @@ def folders(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("variant", ["cnn", "classifier"])
-def test_a_classifier_trains_scores_exports_and_predicts(variant, folders, tmp_path):
+@pytest.mark.usefixtures("quick_exports")
+@pytest.mark.parametrize(
+    ("variant", "target", "files"),
+    [
+        ("cnn", "cpu", ["photo.int8.onnxruntime.onnx"]),
+        ("classifier", "any", ["photo.int8.onnxruntime.onnx", "photo.int8.tensorrt.onnx"]),
+    ],
+    ids=["cnn", "classifier"],
+)
+def test_a_classifier_trains_scores_exports_and_predicts(variant, target, files, folders, tmp_path):
     run, model = tmp_path / "run", tmp_path / "classes.edgefish"
     (recipe := tmp_path / "recipe.toml").write_text(f'model = "{variant}"\nsize = "64x64"\nbatch_size = 12')
     succeeds("train", folders, "--config", recipe, "--epochs", 14, "--out", run)
@@ -31,7 +40,8 @@ def test_a_classifier_trains_scores_exports_and_predicts(variant, folders, tmp_p
     assert all(path.exists() for path in (tmp_path / "roc.png", run / "curves.png", run / "samples.jpg"))
 
     assert "outlines no lesions" in refusal("export", run, "--false-alarms", 0.1, "--out", model)
-    succeeds("export", run, "--int8", "--out", model)
+    succeeds("export", run, "--int8", "--target", target, "--out", model)
+    assert {each.file for each in ModelFile(model).manifest.graphs} == {"photo.fp32.onnx", *files}
     rows = succeeds("predict", model, folders / "Red disease", "--out", tmp_path / "out")["predictions"]
     assert np.mean([row["class"] == "Red disease" for row in rows]) > 0.8
     assert sum(edgefish.load(model).classify(np.zeros((30, 50, 3), np.uint8)).values()) == pytest.approx(1)

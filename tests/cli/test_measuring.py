@@ -106,6 +106,7 @@ def test_explain_draws_five_panels(run, request, few_photos, tmp_path):
     assert figure.width == 5 * 260 and np.array(figure).std() > 20
 
 
+@pytest.mark.usefixtures("quick_exports")
 def test_the_demo_says_that_it_is_synthetic_and_where_to_look(tmp_path, monkeypatch):
     monkeypatch.setattr("edgefish.cli.demo.CLIP_SECONDS", 3)
     result = edgefish("demo", "--out", tmp_path / "demo", "--frames", 10, "--epochs", 1)

@@ -105,6 +105,7 @@ def test_export_refuses_before_it_works(tank_run, tank_model, tmp_path):
     assert "--overwrite" in refusal("export", tank_run, "--out", tank_model)
     assert "not a run folder" in refusal("export", tmp_path, "--out", out)
     assert "640x352" in refusal("export", tank_run, "--size", "640x360", "--out", out)
+    assert "FP16 is for GPUs" in refusal("export", tank_run, "--fp16", "--target", "cpu", "--out", out)
     assert "rtx4060" in refusal("export", tank_run, "--target", "gpu", "--out", out)
     assert not out.exists()
 

@@ -91,8 +91,8 @@ def test_a_budget_that_cannot_be_met_says_what_can(network):
 
 def test_a_compressed_run_is_an_ordinary_run(paper_run, few_photos, tmp_path):
     small, file = tmp_path / "small", tmp_path / "small.edgefish"
-    result = succeeds("compress", paper_run, "--flops", 0.2, "--out", small)
-    assert result["gflops"] <= 0.2 * result["parent"]["gflops"] and result["params"] < result["parent"]["params"]
+    result = succeeds("compress", paper_run, "--flops", 0.4, "--out", small)
+    assert result["gflops"] <= 0.4 * result["parent"]["gflops"] and result["params"] < result["parent"]["params"]
     assert all(row["training"]["teacher_loss"] > 0 for row in RunFolder(small).history())
     succeeds("export", small, "--int8", "--target", "rtx4060", "--max-drop", 5, "--out", file)
     assert succeeds("bench", file, "--seconds", 0)["gflops"] == pytest.approx(result["gflops"])

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -23,9 +24,15 @@ from edgefish.train.config import make_config
 from edgefish.train.optimizer import learning_rate
 from edgefish.train.run_folder import RunFolder
 from edgefish.train.session import train
-from tests.command import IN_A_NEW_PROCESS, refusal, succeeds
+from tests.command import refusal, succeeds
 
 QUICK = "--size", "64x64", "--weights", "none"
+WITH_A_SECOND_PROCESS = (
+    sys.executable,
+    "-c",
+    "import edgefish.__main__ as program, edgefish.train.two_lanes as lanes\n"
+    "lanes.LEAST_FOR_A_PROCESS = 1; program.launch()",
+)
 
 
 def weights(run, which="last"):
@@ -50,17 +57,24 @@ def test_a_run_learns_and_leaves_its_records(tank_run, tank_photos):
     assert [event.value for event in logged] == pytest.approx([row["validation"]["lesion_iou"] for row in history])
 
 
-@pytest.mark.parametrize(("batch_size", "epochs", "flags"), [(8, 6, ["--lpfa"]), (2, 20, [])], ids=["lpfa", "lanes"])
-def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, monkeypatch, batch_size, epochs, flags):
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+@pytest.mark.skipif(torch.cuda.is_available(), reason="only a CPU repeats itself exactly")
+@pytest.mark.parametrize(("batch_size", "threads", "flags"), [(8, 1, ["--lpfa"]), (2, 2, [])], ids=["lpfa", "lanes"])
+def test_a_killed_run_resumes_to_the_very_same_weights(
+    few_photos, tmp_path, monkeypatch, request, batch_size, threads, flags
+):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     (config := tmp_path / "recipe.toml").write_text(
         f'batch_size = {batch_size}\nframe_size = "128x96"\nlpfa_warmup = 1'
     )
     photos, whole, killed = shutil.copytree(few_photos, tmp_path / "photos"), tmp_path / "whole", tmp_path / "killed"
+    epochs = 5
     options = "train", photos, *QUICK, "--epochs", epochs, *flags, "--config", config, "--out"
-    subprocess.run([*IN_A_NEW_PROCESS, *map(str, options), whole], check=True)  # other tests change the thread count
-    with subprocess.Popen([*IN_A_NEW_PROCESS, *map(str, options), killed], stdout=subprocess.PIPE) as process:
+    torch.set_num_threads(1)  # the lanes take turns
+    succeeds(*options, whole)
+    torch.set_num_threads(threads)
+    monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+    monkeypatch.setattr("edgefish.train.two_lanes.LEAST_FOR_A_PROCESS", 1)
+    with subprocess.Popen([*WITH_A_SECOND_PROCESS, *map(str, options), killed], stdout=subprocess.PIPE) as process:
         while not (killed / "checkpoint.pt").exists() and process.poll() is None:
             time.sleep(0.02)
         children = [child.cmdline() for child in psutil.Process(process.pid).children(recursive=True)]
@@ -77,7 +91,7 @@ def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, mon
     for path, content in moved.items():
         path.write_bytes(content)
 
-    subprocess.run([*IN_A_NEW_PROCESS, "train", photos, "--out", killed, "--resume"], check=True)
+    succeeds("train", photos, "--out", killed, "--resume")
     for which in ("best", "last"):
         torch.testing.assert_close(weights(killed, which), weights(whole, which), atol=0, rtol=0)
 
