@@ -17,7 +17,8 @@ _CLOCK = re.compile(
     r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[-_.T ]| at )?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)"
     r"(?:\.\d{1,6}|\d{3})?(?!\d)"
     r"(?:[-_\s]?(?P<half>[AP]M(?![A-Za-z])|pm(?![a-z])|am(?=\.)|[ap]\.m\.))?"  # "am" is also a German word
-    r"(?P<zone>Z(?![a-z])|[-_ ]?UTC(?![-+])|\+\d\d:?\d\d|-\d\d:\d\d)?"
+    r"(?P<zone>Z(?![a-z])|[-_ ]?UTC(?![-+])|\+\d\d:?\d\d|-\d\d:\d\d"
+    r"|(?:(?<=T\d{6})|(?<=T\d\d.\d\d.\d\d))-(?:0[2-9]|1[0-2])[03]0(?!\d))?"  # without the T, -0500 may number a file
 )
 
 
