@@ -1,6 +1,7 @@
 """Photos as people see them: upright 8-bit RGB, whatever the file holds."""
 
 import io
+import re
 import struct
 import warnings
 from collections.abc import Iterator
@@ -11,9 +12,11 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 from PIL.PngImagePlugin import PngInfo
 
 from edgefish.core.classes import ClassScheme
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
 
 MAX_PIXELS = 120_000_000  # above a 108-megapixel phone's
+WHITE_AT_12_BITS = 4095  # industrial cameras store 12 bits as they are, in a file of 16
 
 _FORMATS = ("JPEG", "PNG", "HEIF", "BMP", "WEBP", "TIFF", "AVIF")
 _BAD_EXIF = IndexError, SyntaxError, struct.error  # Pillow's answers to an empty tag, and to a wrong or short header
@@ -52,7 +56,9 @@ def read_photo(path: Path, at_least: Size | None = None, *, content: bytes | Non
         orientation = exif_orientation(image)
         if at_least:
             image.draft(None, at_least[::-1] if orientation >= 5 else at_least)
-        profile, rgb = image.info.get("icc_profile"), _as_rgb(image)
+        deep, profile, rgb = has_deep_colour(image), image.info.get("icc_profile"), _as_rgb(image)
+        if deep and np.asarray(rgb).max() <= WHITE_AT_12_BITS >> 8:
+            rgb = _from_12_bit_colour(content or path.read_bytes())
         if profile and (transform := _to_srgb(profile)):
             rgb = transform.apply(rgb)
         return np.array(rgb.transpose(_UPRIGHT[orientation]) if orientation > 1 else rgb)
@@ -91,7 +97,7 @@ def write_mask(path: Path, mask: np.ndarray, classes: ClassScheme, notes: PngInf
 
 
 @contextmanager
-def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
+def open_image(path: Path, content: bytes | None = None) -> Iterator[ImageFile]:
     """Open a picture of a safe size. Decoding errors inside the block become InputError."""
     too_large = InputError(f"{path} has more than {MAX_PIXELS // 10**6} megapixels. Save a smaller copy.")
     try:
@@ -109,6 +115,11 @@ def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"{path}: {error.strerror}. Check the path.") from None
         raise InputError(f"{path} is damaged or cut short: {error}. Copy it again, or remove it.") from None
+
+
+def has_deep_colour(image: ImageFile) -> bool:
+    """Whether a picture that is not yet decoded has 16 bits of each colour, of which Pillow keeps the upper 8."""
+    return bool(re.search("'RGB.?;16", str(image.tile)))
 
 
 def exif_orientation(image: Image.Image) -> int:
@@ -135,11 +146,19 @@ def _to_srgb(profile: bytes) -> "ImageCmsTransform | None":
     return None
 
 
+def _from_12_bit_colour(content: bytes) -> Image.Image:
+    """Like Pillow, OpenCV then turns only a TIFF upright."""
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    if (levels := cv2.imdecode(np.frombuffer(content, np.uint8), flags)) is None:
+        raise ValueError("its 16-bit levels cannot be read")
+    return Image.fromarray(cv2.convertScaleAbs(levels, alpha=255 / WHITE_AT_12_BITS)[..., ::-1])
+
+
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode[0] in "IF":  # deep grey, which convert() would clip to white or black
         levels = np.nan_to_num(np.array(image, np.float32), copy=False)
-        # Industrial cameras store 12 bits as they are. Floating point ends at 1, or keeps the scale that it came from.
-        whites = (1, 255, 4095) if image.mode == "F" else (4095,)
+        # Floating point ends at 1, or keeps the scale that it came from.
+        whites = (1, 255, WHITE_AT_12_BITS) if image.mode == "F" else (WHITE_AT_12_BITS,)
         brightest = levels.max()
         levels *= 255 / next((white for white in whites if brightest < white + 1), 65535)
         image = Image.fromarray(levels.clip(0, 255, out=levels).round(out=levels).astype(np.uint8))

@@ -17,7 +17,7 @@ from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.files import write_atomically
 from edgefish.core.labelme import labelme_document
-from edgefish.core.photos import open_image, read_photo
+from edgefish.core.photos import has_deep_colour, open_image, read_photo
 from edgefish.data.source import read_json
 
 SEAL = "edgefishChecksum"  # of the flags and shapes as the model left them
@@ -79,7 +79,8 @@ def _is_for_another_photo(labels: Path, photo: Path) -> bool:
 def _copy_for_labelme(photo: Path) -> str | None:
     """An upright JPEG, if Labelme cannot open the photo itself."""
     with open_image(photo) as image:
-        if image.format not in ("HEIF", "AVIF") and image.mode in ("RGB", "RGBA", "L", "P"):
+        ordinary_pixels = image.mode in ("RGB", "RGBA", "L", "P") and not has_deep_colour(image)
+        if ordinary_pixels and image.format not in ("HEIF", "AVIF"):
             return None
     Image.fromarray(read_photo(photo)).save(jpeg := io.BytesIO(), "JPEG", quality=90)
     return base64.b64encode(jpeg.getvalue()).decode()

@@ -51,6 +51,19 @@ def test_photos_are_read_as_they_look(tmp_path, name, image, looks):
     assert np.abs(rgb.astype(int) - looks).max() <= 3
 
 
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("step", [16, 257], ids=["12 bits", "16 bits"])
+def test_deep_colour_is_read_as_it_looks(tmp_path, step, suffix):
+    rgb = np.random.default_rng(0).integers(0, 256, (48, 60, 3), np.uint16)
+    cv2.imwrite(str(path := tmp_path / f"deep.{suffix}"), rgb[..., ::-1] * step)
+    np.testing.assert_allclose(read_photo(path), rgb, atol=1)
+    np.testing.assert_array_equal(read_photo(tmp_path / "gone.png", content=path.read_bytes()), read_photo(path))
+
+
+def test_a_dark_photo_of_8_bits_stays_dark(tmp_path):
+    assert read_photo(save(tmp_path / "night.png", Image.new("RGB", SIZE, (15, 9, 3)))).max() == 15
+
+
 def test_a_portrait_heic_is_turned_once():
     """The file is stored 96x64, red on the left and blue on the right, with orientation 6."""
     path = Path(__file__).with_name("portrait.heic")
