@@ -10,9 +10,8 @@ from tests.command import refusal, succeeds
 COLOURS = {"Healthy $fish$": (40, 160, 60), "Red disease": (200, 40, 40), "White tail": (230, 230, 230)}
 
 
-@pytest.fixture(scope="module")
-def folders(tmp_path_factory):
-    root, random = tmp_path_factory.mktemp("classes") / "photos", np.random.default_rng(0)
+def discs(root, seed):
+    random = np.random.default_rng(seed)
     for name, colour in COLOURS.items():
         (root / name).mkdir(parents=True)
         for index in range(20):
@@ -24,24 +23,25 @@ def folders(tmp_path_factory):
 
 @pytest.mark.usefixtures("quick_exports")
 @pytest.mark.parametrize(
-    ("variant", "target", "files"),
-    [
-        ("cnn", "cpu", ["photo.int8.onnxruntime.onnx"]),
-        ("classifier", "any", ["photo.int8.onnxruntime.onnx", "photo.int8.tensorrt.onnx"]),
-    ],
+    ("variant", "rate", "target", "runtimes"),
+    [("cnn", 1e-3, "cpu", ["onnxruntime"]), ("classifier", 4e-3, "any", ["onnxruntime", "tensorrt"])],
     ids=["cnn", "classifier"],
 )
-def test_a_classifier_trains_scores_exports_and_predicts(variant, target, files, folders, tmp_path):
+def test_a_classifier_trains_scores_exports_and_predicts(variant, rate, target, runtimes, tmp_path):
+    folders, unseen = discs(tmp_path / "photos", 0), discs(tmp_path / "unseen", 1)
     run, model = tmp_path / "run", tmp_path / "classes.edgefish"
-    (recipe := tmp_path / "recipe.toml").write_text(f'model = "{variant}"\nsize = "64x64"\nbatch_size = 12')
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text(f'model = "{variant}"\nsize = "64x64"\nbatch_size = 12\nlearning_rate = {rate}')
     succeeds("train", folders, "--config", recipe, "--epochs", 14, "--out", run)
-    scores = succeeds("eval", run, folders, "--plot", tmp_path / "roc.png")
-    assert scores["accuracy"] > 0.8 and scores["images"] == 6 and list(scores["per_class"]) == list(COLOURS)
+    assert succeeds("eval", run, folders)["images"] == 6
+    scores = succeeds("eval", run, unseen, "--split", "all", "--plot", tmp_path / "roc.png")
+    assert scores["accuracy"] > 0.8 and scores["images"] == 60 and list(scores["per_class"]) == list(COLOURS)
     assert all(path.exists() for path in (tmp_path / "roc.png", run / "curves.png", run / "samples.jpg"))
 
     assert "outlines no lesions" in refusal("export", run, "--false-alarms", 0.1, "--out", model)
     succeeds("export", run, "--int8", "--target", target, "--out", model)
-    assert {each.file for each in ModelFile(model).manifest.graphs} == {"photo.fp32.onnx", *files}
+    reduced = [graph.runtimes for graph in ModelFile(model).manifest.graphs if graph.precision == "int8"]
+    assert reduced == [[runtime] for runtime in runtimes]
     rows = succeeds("predict", model, folders / "Red disease", "--out", tmp_path / "out")["predictions"]
     assert np.mean([row["class"] == "Red disease" for row in rows]) > 0.8
     assert sum(edgefish.load(model).classify(np.zeros((30, 50, 3), np.uint8)).values()) == pytest.approx(1)
