@@ -1,13 +1,11 @@
 import multiprocessing
 from contextlib import closing
-from functools import partial
 
 import pytest
 import torch
 
 from edgefish.core.errors import EdgefishError, InputError
 from edgefish.core.geometry import Size
-from edgefish.train import two_lanes
 from edgefish.train.hardware import make_accelerator
 from edgefish.train.lanes import OneLane
 from edgefish.train.networks import build_network
@@ -20,9 +18,7 @@ STEPS = 4  # in an epoch: three batches, filled up to an even number
 
 
 @pytest.fixture
-def pictures(tmp_path, request, monkeypatch):
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    monkeypatch.setattr(two_lanes, "LEAST_FOR_A_PROCESS", 1)
+def pictures(tmp_path, eager_second_process):
     pictures = painted(tmp_path, Size(128, 128), ["warp", "water"])
     pictures.config = pictures.config.model_copy(update={"batch_size": 4})
     return pictures

@@ -4,7 +4,6 @@ import socket
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -59,10 +58,8 @@ def test_a_run_learns_and_leaves_its_records(tank_run, tank_photos):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="only a CPU repeats itself exactly")
 @pytest.mark.parametrize(("batch_size", "threads", "flags"), [(8, 1, ["--lpfa"]), (2, 2, [])], ids=["lpfa", "lanes"])
-def test_a_killed_run_resumes_to_the_very_same_weights(
-    few_photos, tmp_path, monkeypatch, request, batch_size, threads, flags
-):
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+@pytest.mark.usefixtures("eager_second_process")
+def test_a_killed_run_resumes_to_the_very_same_weights(few_photos, tmp_path, monkeypatch, batch_size, threads, flags):
     (config := tmp_path / "recipe.toml").write_text(
         f'batch_size = {batch_size}\nframe_size = "128x96"\nlpfa_warmup = 1'
     )
@@ -73,7 +70,6 @@ def test_a_killed_run_resumes_to_the_very_same_weights(
     succeeds(*options, whole)
     torch.set_num_threads(threads)
     monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
-    monkeypatch.setattr("edgefish.train.two_lanes.LEAST_FOR_A_PROCESS", 1)
     with subprocess.Popen([*WITH_A_SECOND_PROCESS, *map(str, options), killed], stdout=subprocess.PIPE) as process:
         while not (killed / "checkpoint.pt").exists() and process.poll() is None:
             time.sleep(0.02)
