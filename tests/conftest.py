@@ -3,6 +3,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from edgefish.core.geometry import Size
@@ -81,18 +82,27 @@ def made_once(tmp_path_factory, worker_id):
 
 @pytest.fixture(scope="session")
 def quick_exports(made_once):
-    """Exports calibrate on fewer pictures and compare fewer, and no network is traced twice at one size."""
+    """Exports calibrate on fewer pictures and compare fewer, and no network is traced or painted twice."""
     import onnx
 
     from edgefish.export.graph import trace
+    from edgefish.export.patterns import paint_patterns
     from edgefish.train.run_folder import weights_bytes
 
+    def digest(network):
+        return hashlib.sha256(weights_bytes(network.state_dict())).hexdigest()
+
     def traced_once(network, size):
-        digest = hashlib.sha256(weights_bytes(network.state_dict())).hexdigest()
-        return onnx.load(made_once(f"traces/{digest}-{size}.onnx", lambda path: onnx.save(trace(network, size), path)))
+        name = f"traces/{digest(network)}-{size}.onnx"
+        return onnx.load(made_once(name, lambda path: onnx.save(trace(network, size), path)))
+
+    def painted_once(network, spec, size):
+        name = f"patterns/{digest(network)}-{size}-{spec.lesion_threshold}.npy"
+        return np.load(made_once(name, lambda path: np.save(path, paint_patterns(network, spec, size))))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("edgefish.export.shape.trace", traced_once)
+        patch.setattr("edgefish.export.shape.paint_patterns", painted_once)
         patch.setattr("edgefish.export.shape.CALIBRATION_PICTURES", 24)
         patch.setattr("edgefish.export.gate.AGREEMENT_PICTURES", 32)
         yield

@@ -79,7 +79,6 @@ def _contents(run: RunFolder, spec: ModelSpec, config: ExportConfig, note: Note)
             scale_shortcuts_apart(shaped.model)
             balance = balance or balancing_multipliers(shaped.model, shaped.calibrate())
             apply_multipliers(shaped.model, balance)
-        members[references_name(shape)] = shaped.gate.references()
         wanted: list[tuple[Precision, Runtime]] = [("fp32", "tensorrt"), *config.reduced_graphs]
         for precision, runtime in wanted:
             graph, model = shaped.proven_graph(precision, runtime)
@@ -88,6 +87,7 @@ def _contents(run: RunFolder, spec: ModelSpec, config: ExportConfig, note: Note)
             if config.target in BUILT_AHEAD and precision == lowest:
                 graph.engine, engine = _engine(graph, shaped.runnable(model, precision), BUILT_AHEAD[config.target])
                 members[graph.engine.file] = engine
+        members[references_name(shape)] = shaped.references.content()
     manifest = Manifest(
         name=config.name,
         spec=spec,

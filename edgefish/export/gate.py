@@ -1,20 +1,12 @@
 """The accuracy gate: a graph is scored as exported, against the float network on the same pictures."""
 
-import io
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from edgefish.core.agreement import (
-    EXPORT_AGREEMENT,
-    FIRM_MARGIN,
-    REFERENCE_AGREEMENT,
-    SOME_DISEASE,
-    agreement,
-    verdicts,
-)
+from edgefish.core.agreement import EXPORT_AGREEMENT, FIRM_MARGIN, agreement, verdicts
 from edgefish.core.backend import Backend
 from edgefish.core.classes import IGNORE
 from edgefish.core.geometry import Fit, Size
@@ -37,7 +29,6 @@ ENOUGH_DISEASED = 5  # with fewer validation pictures a score is mostly chance, 
 ENOUGH_PIXELS = 2000
 BEYOND_CHANCE = 0.95  # the share of bootstrap resamples in which a class or the false alarms must be worse
 AGREEMENT_PICTURES = 96
-REFERENCE_PICTURES, REFERENCE_CELLS = 8, 150
 
 
 @dataclass(frozen=True)
@@ -70,17 +61,10 @@ class Gate:
             fit = picture.fit if isinstance(picture, FishCrop) else Fit(picture.size, size)
             self.expected.append(np.full_like(firm, IGNORE))  # nobody reads the scores of the padding
             fit.unpad(self.expected[-1])[:] = fit.unpad(firm)
-        chosen = telling_pictures(self.expected)
-        self._references = [np.concatenate([side[index] for index in chosen]) for side in (self.inputs, self.expected)]
 
     @property
     def judges_lesions(self) -> bool:
         return self.accuracy["diseased_images"] >= ENOUGH_DISEASED
-
-    def references(self) -> bytes:
-        """A few inputs and their firm verdicts, for a device to check itself on."""
-        np.savez_compressed(file := io.BytesIO(), pictures=self._references[0], expected=self._references[1])
-        return file.getvalue()
 
     def judge(self, backend: Backend) -> Verdict:
         try:
@@ -89,8 +73,6 @@ class Gate:
             return Verdict({}, 0.0, ["its output is not finite"])
         agreed = agreement(self.spec, self.expected, map(backend.infer, self.inputs))
         failures = [f"it agrees with the float model on only {agreed:.1%}"] * (agreed < EXPORT_AGREEMENT)
-        if agreement(self.spec, self._references[1:], [backend.infer(self._references[0])]) < REFERENCE_AGREEMENT:
-            failures.append("it misses the reference results")
         failures += self._paired_drops(counts)
         if self.spec.task == "classify":  # among few pictures, a single close call outweighs the allowed drop
             key, allowed = "accuracy", max(self.max_drop, 1.5 / accuracy["images"])
@@ -135,16 +117,3 @@ class Gate:
             for what, drop in drops.items()
             if drop[0] > self.max_drop and (drop[1:] > self.max_drop).mean() >= BEYOND_CHANCE
         ]
-
-
-def telling_pictures(expected: list[np.ndarray]) -> list[int]:
-    """Few pictures that together show enough of every class for its loss to be noticed."""
-    cells = np.array([np.bincount(firm.ravel(), minlength=256)[:SOME_DISEASE] for firm in expected])
-    wanted, chosen = np.minimum(cells.sum(0), min(REFERENCE_CELLS, expected[0].size)), list[int]()
-    shown = np.zeros_like(wanted)
-    while not chosen or ((shown < wanted).any() and len(chosen) < REFERENCE_PICTURES):
-        # A class's first cells count most, or diseases with large lesions would take all the places.
-        chosen.append(int(np.log1p(np.minimum(shown + cells, wanted)).sum(1).argmax()))
-        shown += cells[chosen[-1]]
-        cells[chosen[-1]] = 0
-    return chosen

@@ -21,8 +21,10 @@ from edgefish.export.config import ExportConfig
 from edgefish.export.gate import ENOUGH_DISEASED, Gate, Verdict
 from edgefish.export.graph import trace
 from edgefish.export.lint import tensorrt_problems
+from edgefish.export.patterns import paint_patterns
 from edgefish.export.pictures import network_input, pictures_for
 from edgefish.export.precision import layers_by_weight, to_fp16, to_int8
+from edgefish.export.references import References
 from edgefish.export.repair import float_layer_choices
 from edgefish.runtime.backends.choice import BACKENDS
 from edgefish.runtime.backends.graph import OnnxGraph
@@ -55,6 +57,7 @@ class ShapeExport:
                 f"Fewer than {ENOUGH_DISEASED} validation pictures have lesions, so lesion IoU cannot be held to "
                 "--max-drop. Agreement with the float model decides."
             )
+        self.references = References(paint_patterns(network, spec, self.size), spec, self.original)
         self._calibration = cache(self.calibrate)
 
     def calibrate(self) -> Calibration:
@@ -78,6 +81,8 @@ class ShapeExport:
 
         def accepted(model: onnx.ModelProto, verdict: Verdict, in_float: list[str]) -> tuple[Graph, onnx.ModelProto]:
             _check(model, runtime)
+            if precision != "fp32":
+                self.references.allow_for(backend(model))
             return Graph(
                 file=f"{name}.onnx",
                 shape=self.shape,

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import threading
 from contextlib import nullcontext
 from pathlib import Path
@@ -107,9 +108,8 @@ class Loader:
         raise EdgefishError(f"{fault} Try another --backend.")
 
     def _agreement(self, backend: Backend, pictures: np.ndarray, expected: np.ndarray, batch: int) -> float:
-        cuts = range(batch, len(pictures), batch)
-        found = map(backend.infer, np.split(pictures, cuts))
-        return agreement(self.file.manifest.spec, np.split(expected, cuts), found)
+        turns = np.resize(range(len(pictures)), (math.ceil(len(pictures) / batch), batch))  # repeats fill a batch
+        return agreement(self.file.manifest.spec, expected[turns], map(backend.infer, pictures[turns]))
 
 
 def open_model_file(path: Path, backend: str = "auto") -> Model:

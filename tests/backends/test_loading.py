@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 
 import edgefish
-from edgefish.core.agreement import REFERENCE_AGREEMENT, agreement
-from edgefish.core.backend import Scores
 from edgefish.core.errors import EdgefishError
 from edgefish.core.model_file import MANIFEST, ModelFile, write_model_file
 from edgefish.runtime.backends import choice
@@ -28,19 +26,6 @@ def test_a_graph_that_misses_the_references_gives_way_to_a_higher_precision(tank
         with_zeroed(tank_model, tmp_path / "m.edgefish", ["int8.weights"]).backend("frame").name == "onnxruntime fp32"
     )
     assert "next higher precision" in caplog.text
-
-
-@pytest.mark.parametrize("shape", ["photo", "frame"])
-def test_the_references_notice_the_loss_of_the_lesions_or_of_any_disease(tank_model, shape):
-    model, references = (
-        edgefish.load(tank_model),
-        np.load(io.BytesIO(ModelFile(tank_model).read(f"{shape}.references.npz"))),
-    )
-    maps, disease = model.backend(shape).infer(references["pictures"])
-    faults = [Scores(maps - np.float32([50, 0, 0])[:, None, None], disease)]
-    faults += [Scores(maps, disease - 50 * lost[:, None, None]) for lost in np.eye(3)]
-    for scores in faults:
-        assert agreement(model.spec, [references["expected"]], [scores]) < REFERENCE_AGREEMENT
 
 
 def test_with_no_graph_that_gives_the_references_nothing_runs(tank_model, tmp_path):

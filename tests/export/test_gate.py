@@ -10,7 +10,6 @@ from edgefish.core.geometry import CELL, PAD_VALUE, Size
 from edgefish.core.model_file import ModelFile
 from edgefish.export.conditioning import apply_multipliers, balancing_multipliers
 from edgefish.export.config import ExportConfig
-from edgefish.export.gate import telling_pictures
 from edgefish.export.lint import tensorrt_problems
 from edgefish.export.precision import layers_by_weight, to_int8
 from edgefish.export.shape import ShapeExport
@@ -90,7 +89,7 @@ def lesions_shrunk(maps, disease):
 @pytest.mark.parametrize(
     ("alter", "complaint"),
     [
-        (one_disease_lost, "misses the reference results"),
+        (one_disease_lost, "agrees with the float model on only"),
         (lambda maps, disease: (maps - np.float32([0, 20, 0])[:, None, None], disease), "the IoU of fish falls"),
         (lesions_shrunk, "lesion_iou falls"),
         (lambda maps, disease: (maps + 20, disease), "false alarms rise"),
@@ -181,13 +180,6 @@ def test_layers_that_both_passes_share_go_to_float_together(two_passes, layer):
     twins = next(each for each in layers_by_weight(model) if layer in each[0])
     one, both = (to_int8(model, calibration, "tensorrt", kept) for kept in (twins[:1], twins))
     assert len(twins) == 2 and tensorrt_problems(one) and not tensorrt_problems(both)
-
-
-def test_a_disease_with_small_lesions_gets_its_share_of_the_references():
-    lesions = [(disease, cells) for disease, cells in ((2, 35), (3, 12), (4, 35)) for _ in range(10)]
-    expected = [np.repeat(np.uint8([disease, 1, 0]), [cells, 500, 1100 - cells]) for disease, cells in lesions]
-    shown = [lesions[index][0] for index in telling_pictures(expected)]
-    assert len(shown) == 8 and min(map(shown.count, (2, 3, 4))) >= 2
 
 
 def test_a_threshold_at_which_a_graph_raises_too_many_false_alarms_gives_way(tank_run, tmp_path, monkeypatch):
