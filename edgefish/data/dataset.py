@@ -13,7 +13,7 @@ from edgefish.data.class_folders import is_class_folders
 from edgefish.data.empty_files import Habits, Outlined
 from edgefish.data.readers import read_source, set_aside_marked
 from edgefish.data.readers.labelme import UNCHECKED
-from edgefish.data.readers.rivals import one_for_each_photo
+from edgefish.data.readers.rivals import one_for_each_photo, repeated_files
 from edgefish.data.sample import Dataset, Sample, Split
 from edgefish.data.scheme import BODY, choose_classes, is_fish, similar_names
 from edgefish.data.shapes import Outlines
@@ -44,6 +44,7 @@ class Survey:
     entries: list[Entry]
     samples: list[Sample]
     placements: list[Placement]
+    repeats: set[int]  # the indices of those whose very file is in their split already
     notes: list[str]
     problems: list[Problem]
 
@@ -65,8 +66,11 @@ def load_dataset(
     their own, pass `ratios=(0, 0, 1)`: all that it has not met are then test.
     """
     found = survey(paths, body_class, healthy, classes, known_splits, split_by, ratios, progress)
-    samples = [sample for sample, place in zip(found.samples, found.placements, strict=True) if not place.leaked]
     notes = [*found.notes, *map(str, found.problems)]
+    unleaked = {index for index, place in enumerate(found.placements) if not place.leaked}
+    if twice := {index for index in found.repeats & unleaked if found.samples[index].split != "train"}:
+        notes.append(f"Left out of the scores: {counted(len(twice), 'repeat')} of the very same file.")
+    samples = [found.samples[index] for index in sorted(unleaked - twice)]
     # A model agrees with its own outlines, so they are scored only where a split has too few other lesions.
     telling = Counter(s.split for s in samples if not s.model_labelled and (s.diseases or not found.classes.diseases))
     checked = {split for split, least in LEAST_CHECKED.items() if telling[split] >= least}
@@ -75,7 +79,7 @@ def load_dataset(
     kept = [sample for sample in samples if not (sample.model_labelled and sample.split in checked)]
     if any(sample.model_labelled and sample.split != "train" for sample in kept):
         notes.append("Scores on model-labelled photos show only agreement with the model that outlined them.")
-    return Dataset.of(found.classes, kept, notes, homes_of_leaked(found.placements) | unchecked)
+    return Dataset.of(found.classes, kept, notes, homes_of_leaked(found.placements), unchecked)
 
 
 def survey(
@@ -146,7 +150,9 @@ def survey(
         )
         for (entry, _), place in zip(located.values(), placements, strict=True)
     ]
-    return Survey(classes, [entry for entry, _ in located.values()], samples, placements, notes, problems + leaks)
+    entries = [entry for entry, _ in located.values()]
+    repeats, redrawn = repeated_files(entries, [(place.key, place.split) for place in placements])
+    return Survey(classes, entries, samples, placements, repeats, notes, problems + leaks + redrawn)
 
 
 def _refuse_unlabelled(sources: Sequence[Source]) -> None:

@@ -63,9 +63,6 @@ class PredictionTable:
         holder = self._holders.get(name)
         return None if holder is self._earlier.get(where) else holder
 
-    def earlier_place(self, where: str) -> str | None:
-        return self._earlier[where]["photo"] if where in self._earlier else None
-
     def add(self, rows: Sequence[Row]) -> None:
         self._load()  # again, since someone may have saved it while the photos were predicted
         self._earlier = _rows_of({row["photo"]: row["checksum"] for row in rows}, self._rows, _is_classifiers(rows[0]))

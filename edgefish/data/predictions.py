@@ -23,7 +23,7 @@ from edgefish.core.photos import photo_size, read_photo, write_photo
 from edgefish.core.prediction import Prediction
 from edgefish.core.spec import ModelSpec
 from edgefish.data.prediction_table import PredictionTable, Row, mask_name, place
-from edgefish.data.prelabels import relink, remove_if_uncorrected, write_prelabel
+from edgefish.data.prelabels import mend_links, remove_if_uncorrected, write_prelabel
 from edgefish.data.sealed_masks import intact_seal, write_sealed
 
 OVERLAY_SIDE = 1600
@@ -80,6 +80,7 @@ def predict_photos(
     model: Model, photos: dict[str, Path], table: PredictionTable, extras: Extras, progress: Progress
 ) -> Outcome:
     segmenter, results = _Segmenter(model, table, extras), dict[str, Row | str]()
+    mend_links(table.out / "labelme", photos.values())
 
     def attempt(name: str) -> None:
         photo = photos[name]
@@ -150,10 +151,8 @@ class _Segmenter:
 
     def _write_labels(self, name: str, photo: Path, prediction: Prediction) -> None:
         labels = self._table.out / "labelme" / f"{name}.json"
-        if not (other := self._table.displaced(name, where := place(photo))):
-            if was := self._table.earlier_place(where):
-                relink(labels, Path(was), photo)
-        elif other["photo"] == where:  # its outlines would now be laid on this picture
+        other = self._table.displaced(name, where := place(photo))
+        if other and other["photo"] == where:  # its outlines would now be laid on this picture
             remove_if_uncorrected(labels)
             if labels.exists():
                 self.outdated_labels.append(labels)

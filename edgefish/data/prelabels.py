@@ -6,21 +6,28 @@ import io
 import json
 import os
 import zlib
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
-from edgefish.core.files import write_atomically
+from edgefish.core.files import fingerprint, write_atomically
+from edgefish.core.geometry import Size
 from edgefish.core.labelme import labelme_document
 from edgefish.core.photos import has_deep_colour, open_image, read_photo
-from edgefish.data.source import read_json
+from edgefish.data.source import Photo, read_json
 
 SEAL = "edgefishChecksum"  # of the flags and shapes as the model left them
+PHOTO = "edgefishPhoto"  # what they were drawn on, since cameras and people use a name again
+GLANCE, RESAVED = Size(16, 16), 12  # a thumbnail, and the most levels by which saving the photo again changes it
 UNREADABLE = InputError, OSError, LookupError, TypeError, ValueError
 
 
@@ -33,6 +40,7 @@ def write_prelabel(photo_path: Path, mask: np.ndarray, classes: ClassScheme, out
         return False
     document = labelme_document(mask, classes, _link(out_json, photo_path))
     document |= {"imageData": _copy_for_labelme(photo_path), SEAL: _seal(document)}
+    document[PHOTO] = {"checksum": fingerprint(photo_path), "thumbnail": _glance(photo_path).tobytes().hex()}
     write_atomically(out_json, json.dumps(document), durable=False)
     return True
 
@@ -43,16 +51,32 @@ def remove_if_uncorrected(labels: Path) -> None:
             labels.unlink()
 
 
-def relink(labels: Path, was: Path, photo: Path) -> None:
-    """Follow a photo from where it `was`, unless a copy of it has stayed there. The labels may have moved too."""
-    with suppress(*UNREADABLE):
-        linked = _linked(labels, document := read_json(labels))
-        if linked.exists():
-            astray = linked.resolve() == was.resolve() and not filecmp.cmp(was, photo)
-        else:
-            astray = linked.name == was.resolve().name
-        if astray:
-            write_atomically(labels, json.dumps(document | {"imagePath": _link(labels, photo)}))
+def is_drawn_on(document: dict[str, Any], photo: Path) -> bool:
+    """False if the pre-label was made for another picture. New tags leave it the same one."""
+    if not (known := document.get(PHOTO)) or known["checksum"] == fingerprint(photo):
+        return True
+    then = np.frombuffer(bytes.fromhex(known["thumbnail"]), np.uint8)
+    return cv2.norm(_glance(photo).ravel(), then, cv2.NORM_INF) <= RESAVED
+
+
+def mend_links(folder: Path, photos: Iterable[Path]) -> None:
+    """Point the pre-labels that have lost their photo at the one of `photos` that they were drawn on."""
+    by_stem = defaultdict[str, list[Path]](list)
+    for photo in photos:
+        by_stem[photo.stem].append(photo)
+    checksum = cache(fingerprint)
+    for labels in folder.glob("*.json"):
+        stems = labels.stem, labels.stem.rpartition("-")[0], labels.stem.rsplit("-", 2)[0]  # a taken name is numbered
+        if namesakes := [photo for stem in stems for photo in by_stem[stem]]:
+            with suppress(*UNREADABLE):
+                linked, wanted = _linked(labels, document := read_json(labels)), document[PHOTO]["checksum"]
+                own = next((photo for photo in namesakes if checksum(photo) == wanted), None)
+                if own and not (linked.exists() and checksum(linked) == wanted):
+                    write_atomically(labels, json.dumps(document | {"imagePath": _link(labels, own)}))
+
+
+def _glance(photo: Path) -> np.ndarray:
+    return cv2.cvtColor(Photo(photo).read(GLANCE), cv2.COLOR_RGB2GRAY)
 
 
 def _seal(document: dict[str, Any]) -> int:

@@ -1,6 +1,6 @@
 """One labelled picture, and a set of them, whatever format they came from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar, get_args
@@ -63,12 +63,20 @@ class Dataset(Generic[Kind]):
     notes: list[str]  # what the user should hear: unlabelled photos, leaked pictures that were left out, and so on
     splits: dict[str, str]  # by key: what to store with a run, and to give back as `known_splits`
     left_out: set[str]  # the keys in `splits` of photos that were found, and are not among the samples
+    leaked: set[str]  # those among them that were left out for having a copy in an earlier split
 
     @classmethod
-    def of(cls, classes: ClassScheme, samples: list[Kind], notes: list[str], aside: dict[str, str]) -> "Dataset[Kind]":
-        """`aside` has a split for the key of each photo that was left out."""
-        splits: dict[str, str] = {sample.key: sample.split for sample in samples}
-        return cls(classes, samples, notes, aside | splits, aside.keys() - splits.keys())
+    def of(
+        cls,
+        classes: ClassScheme,
+        samples: list[Kind],
+        notes: list[str],
+        leaked: dict[str, str],
+        unchecked: Mapping[str, str] = {},
+    ) -> "Dataset[Kind]":
+        """`leaked` and `unchecked` have a split for the key of each photo that was left out."""
+        aside, splits = {**leaked, **unchecked}, {sample.key: str(sample.split) for sample in samples}
+        return cls(classes, samples, notes, aside | splits, aside.keys() - splits.keys(), leaked.keys() - splits.keys())
 
     def split(self, name: str) -> list[Kind]:
         """train, val, test or all."""

@@ -43,6 +43,8 @@ def choose_classes(
             role = "the body" if asked else "background"
             notes.append(f"'{body}' surrounds the other classes, so it is taken as {role}, not as a disease.")
     whole = {name for name in used if is_fish(name) and name not in modelled}
+    if given and body and (own := _surrounding_class(entries, set(used) - modelled - whole, fish | {body})):
+        whole.add(own)
     if renamed := sorted(whole - {FISH, class_name(asked)}):
         notes.append(f"Outlines named {some(renamed)} are taken as whole fish, not as a disease.")
     bodies = whole | {name for name in used if name == body}

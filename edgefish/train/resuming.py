@@ -6,6 +6,7 @@ from typing import Any
 
 from edgefish.core.errors import InputError
 from edgefish.core.locks import exclusive
+from edgefish.core.model_file import model_path
 from edgefish.core.outputs import RUN_PICTURES_NOTE
 from edgefish.train.config import TrainConfig, make_config
 from edgefish.train.run_folder import RunFolder, RunRecord
@@ -39,10 +40,19 @@ def claimed(run: RunFolder, seen: list[bool]) -> Iterator[None]:
 
 def resumed_config(earlier: RunRecord, settings: dict[str, Any], source: object) -> TrainConfig:
     asked = make_config(earlier.config.model_dump() | settings, source)
-    if changed := [key for key in settings if getattr(asked, key) != getattr(earlier.config, key)]:
+    moved = {key: getattr(asked, key) for key in settings if _may_have_moved(key, earlier.config, asked)}
+    config = earlier.config.model_copy(update=moved)
+    if changed := [key for key in settings if getattr(asked, key) != getattr(config, key)]:
         was = ", ".join(f"{key} = {getattr(earlier.config, key)}" for key in changed)
         raise InputError(f"The run began with {was}. Resume it unchanged, or start a new run from it with --init.")
-    return earlier.config
+    return config
+
+
+def _may_have_moved(key: str, earlier: TrainConfig, asked: TrainConfig) -> bool:
+    """`check_same_data` knows the photos and the teacher wherever they lie. Nothing knows the parent."""
+    if key == "init":
+        return bool(asked.init and earlier.init and not model_path(earlier.init).exists())
+    return key in ("healthy", "unlabelled", "teacher") and bool(getattr(asked, key) and getattr(earlier, key))
 
 
 def check_same_data(run: RunFolder, earlier: RunRecord, now: RunRecord) -> None:

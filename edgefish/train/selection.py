@@ -43,7 +43,7 @@ def select_photos(
     dealt = earlier.splits if earlier else {}
     labelled = load(known := first_met([*learnt, dealt]))
     # A run that is replaced teaches this one nothing, so its photos may since have been moved to a test folder.
-    if not resuming and (moved := {key for key in labelled.left_out if dealt.get(key, "test") != "test"}):
+    if not resuming and (moved := {key for key in labelled.leaked if dealt.get(key, "test") != "test"}):
         staying = (dealt.keys() & labelled.splits.keys()) - moved
         labelled = load(known := first_met([*learnt, {key: dealt[key] for key in staying}]))
     if learnt and not labelled.split("val"):

@@ -85,8 +85,9 @@ def train(
                 plan.record.data_digest = stage_pictures(run.pictures("cache"), plan, progress)  # first: it may refuse
                 if earlier and resuming:
                     check_same_data(run, earlier, plan.record)
-                    if not continuing:  # it was compressed anew, and another device chooses other layer sizes
-                        run.write_record(earlier.model_copy(update={"config": plan.record.config}))
+                    # Folders may have moved, and another device compresses to other layer sizes.
+                    now = {"config": plan.record.config, "data": plan.record.data}
+                    run.write_record(earlier.model_copy(update=now))
                 else:
                     _replace_earlier_run(run, plan.record)
         tell(_summary(plan, accelerator))

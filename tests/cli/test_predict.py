@@ -176,6 +176,19 @@ def test_prelabels_follow_a_photo_that_is_replaced_or_moved(tank_model, tank_pho
     assert predict(replaced=True) == (moved, True)
 
 
+def test_corrections_return_to_their_photo_after_another_has_taken_its_place(tank_model, tank_photos, tmp_path):
+    inbox, out, (first, second) = tmp_path / "inbox", tmp_path / "out", find_photos(tank_photos)[:2]
+    labels = out / "labelme/a.json"
+    for photo, archive in ((first, "week1"), (second, "week2")):
+        inbox.mkdir()
+        shutil.copy(photo, inbox / "a.jpg")
+        succeeds("predict", tank_model, inbox, "--out", out, "--labelme")
+        labels.write_text(json.dumps(json.loads(labels.read_text()) | {"flags": {}}))
+        inbox.rename(tmp_path / archive)
+    succeeds("predict", tank_model, tmp_path / "week2", tmp_path / "week1", "--out", out)
+    assert json.loads(labels.read_text())["imagePath"] == "../../week1/a.jpg"
+
+
 def test_prelabels_find_their_photos_again_after_their_own_folder_has_moved(tank_model, photo, tmp_path):
     succeeds("predict", tank_model, photo, "--out", tmp_path / "out", "--labelme")
     moved = shutil.move(tmp_path / "out", tmp_path / "2027" / "january")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from edgefish.core.classes import ClassScheme
+from edgefish.core.classes import UNCERTAIN, ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.data.dataset import load_dataset
 from tests.data.files import FISH, ULCER, areas, box, labelme, save
@@ -154,3 +154,14 @@ def test_a_disease_that_lies_on_a_fish_is_no_body_where_it_surrounds_another(tmp
     labelme(tmp_path / "a.jpg", box("rot", 5, 5, 44, 34), ULCER)
     labelme(tmp_path / "b.jpg", FISH, box("rot"))
     assert load_dataset([tmp_path]).classes == ClassScheme(body="fish", diseases=("rot", "ulcer"))
+
+
+def test_a_trained_model_is_scored_on_bodies_of_another_name_and_a_new_disease_is_no_body(tmp_path):
+    trained = ClassScheme(body="fish", diseases=("ulcer", UNCERTAIN))
+    labelme(tmp_path / "a.jpg", WRASSE, ULCER, box("rot", 22, 10, 31, 19))
+    labelme(tmp_path / "b.jpg", WRASSE)
+    assert [sample.diseases for sample in load_dataset([tmp_path], classes=trained).samples] == [
+        ("ulcer", UNCERTAIN),
+        (),
+    ]
+    assert areas(tmp_path, "b", classes=trained) == {"fish": 1200}

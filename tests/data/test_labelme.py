@@ -16,6 +16,7 @@ from edgefish.core.labelme import labelme_document
 from edgefish.core.photos import read_photo
 from edgefish.data.dataset import load_dataset
 from edgefish.data.prelabels import write_prelabel
+from edgefish.data.sealed_masks import write_sealed
 from tests.data.files import FISH, SIZE, ULCER, areas, box, labelme, named_masks, save, texture, write
 
 CLASSES = ClassScheme(body="fish", diseases=("rot", "ulcer"))
@@ -209,8 +210,7 @@ def test_a_heic_photos_prelabel_holds_a_copy_and_a_namesake_gets_its_own(tmp_pat
 def test_a_persons_yolo_labels_come_before_a_prelabel_and_its_own_mask_does_not(tmp_path):
     mask = np.full(SIZE[::-1], 2, np.uint8)
     write_prelabel(save(tmp_path / "images/a.jpg"), mask, CLASSES, tmp_path / "labelme/a.json")
-    save(tmp_path / "masks/a.png", mask)
-    write(tmp_path / "predictions.csv", "photo")
+    write_sealed(tmp_path / "masks/a.png", mask, CLASSES)
     assert load_dataset([tmp_path]).samples[0].model_labelled
     write(tmp_path / "labels/a.txt", "0 0.1 0.1 0.5 0.1 0.5 0.5")
     assert load_dataset([tmp_path]).samples[0].diseases == ("class_0",)
@@ -228,3 +228,40 @@ def test_a_prelabel_stands_in_for_a_yolo_file_that_outlines_nothing(tmp_path, li
     write(tmp_path / "labels/a.txt", line)
     write(tmp_path / "notes.json", {})
     assert load_dataset([tmp_path]).samples[0].model_labelled
+
+
+def test_only_the_predicted_masks_that_someone_has_edited_are_labels(tmp_path):
+    mask = np.zeros(SIZE[::-1], np.uint8)
+    for name in "ab":
+        write_sealed(tmp_path / f"masks/{save(tmp_path / f'photos/{name}.jpg').stem}.png", mask, CLASSES)
+    mask[:9, :9] = 1
+    save(tmp_path / "masks/a.png", mask)
+    dataset = load_dataset([tmp_path / "photos"])
+    assert [sample.path.stem for sample in dataset.samples] == ["a"]
+    assert ["1 photo without labels" in note for note in dataset.notes] == [True]
+
+
+def test_prelabels_keep_the_splits_of_their_photos_folders(tmp_path):
+    farm, mask = tmp_path / "val", np.full(SIZE[::-1], 2, np.uint8)  # a folder above both says nothing
+    for name in ("train/a", "train/b", "test/tank 3/c", "test/d"):
+        photo = save(farm / f"photos/{name}.jpg")
+        write_prelabel(photo, mask, CLASSES, farm / f"prelabels/labelme/{photo.stem}.json")
+    samples = load_dataset([farm / "prelabels/labelme"]).samples
+    assert {sample.path.stem for sample in samples if sample.split == "test"} == {"c", "d"}
+
+
+def test_a_prelabel_fits_its_photo_saved_again_and_no_other_under_that_name(tmp_path):
+    photo, labels = save(tmp_path / "inbox/a.jpg"), tmp_path / "labelme/a.json"
+    write_prelabel(photo, np.full(SIZE[::-1], 2, np.uint8), CLASSES, labels)
+    save(photo, read_photo(photo), quality=60)
+    assert len(load_dataset([labels.parent]).samples) == 1
+    save(photo, texture(1))
+    with pytest.raises(InputError, match="drawn on another picture"):
+        load_dataset([labels.parent])
+
+
+def test_a_prelabel_of_16_bit_colour_holds_a_copy(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), texture(0)[..., ::-1].astype(np.uint16) * 16)
+    write_prelabel(tmp_path / "a.png", np.full(SIZE[::-1], 2, np.uint8), CLASSES, labels := tmp_path / "out/a.json")
+    with Image.open(io.BytesIO(base64.b64decode(json.loads(labels.read_text())["imageData"]))) as copy:
+        assert np.abs(np.asarray(copy, int) - texture(0)).mean() < 12

@@ -9,7 +9,7 @@ from edgefish.data.grouping import Grouping
 from edgefish.data.source import Photo
 from edgefish.data.splits import Candidate, assign_splits
 from tests.command import move_cache
-from tests.data.files import ULCER, labelme, texture
+from tests.data.files import ULCER, box, labelme, texture
 
 RATIOS = (0.8, 0.1, 0.1)
 
@@ -102,3 +102,12 @@ def test_a_model_is_not_scored_on_copies_of_photos_that_are_elsewhere(leaky, tmp
     move_cache(monkeypatch, tmp_path_factory.mktemp("another machine"))
     assert scored(with_it)[0] == ["d"]
     assert "learnt from 2 photos not found here" in scored(without_the_copy)[1]
+
+
+@pytest.mark.parametrize("redrawn", [False, True])
+def test_the_very_same_file_is_scored_once(tmp_path, redrawn):
+    labelme(tmp_path / "first/test/a.jpg", ULCER, picture=texture(0))
+    labelme(tmp_path / "second/test/b.jpg", box("ulcer", right=19 + 9 * redrawn), picture=texture(0))
+    dataset = load_dataset([tmp_path])
+    assert [sample.path.stem for sample in dataset.samples] == ["a"] and "1 repeat" in dataset.notes[-1]
+    assert any("outlined differently" in note for note in dataset.notes) == redrawn

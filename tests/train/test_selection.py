@@ -1,12 +1,17 @@
 """Training again, as photos are added and moved."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
+from edgefish.core.errors import InputError
+from edgefish.core.parallel import no_progress
 from edgefish.data.dataset import load_dataset
+from edgefish.train.config import make_config
 from edgefish.train.run_folder import RunFolder
+from edgefish.train.selection import select_photos
 from edgefish.train.session import train
 from tests.command import edgefish, refusal, succeeds
 from tests.data.files import FISH, ULCER, box, labelme, save, texture
@@ -117,3 +122,36 @@ def test_data_that_cannot_judge_a_model_is_named_and_keeps_the_last_epoch(data, 
     result = edgefish("train", data, "--init", "starter", "--size", "64x64", "--epochs", 3, "--out", tmp_path / "run")
     assert "No validation picture has a lesion" in result.err and "Every training picture has lesions" in result.err
     assert "Best of 3 epochs: 3" in result.out and result.out.rstrip().endswith("--split val")
+
+
+def test_a_run_resumes_after_its_whole_project_has_moved(data, first, tmp_path):
+    def interrupt(message):
+        if message.startswith("Epoch 1"):
+            raise KeyboardInterrupt
+
+    def settings(project):
+        return {"epochs": 2, "init": project / "first", "healthy": [project / "well"]}
+
+    save(tmp_path / "well/a.jpg")
+    with pytest.raises(KeyboardInterrupt):
+        train([data], tmp_path / "run", settings(tmp_path), note=interrupt)
+    (moved := tmp_path / "moved").mkdir()
+    for name in ("data", "first", "well", "run"):
+        (tmp_path / name).rename(moved / name)
+    record = train([moved / "data"], moved / "run", settings(moved), resume=True).record()
+    assert (record.data, record.config.healthy) == ([moved / "data"], (moved / "well",))
+    save(tmp_path / "other/well/b.jpg")
+    with pytest.raises(InputError, match="photos or labels differ"):
+        train([moved / "data"], moved / "run", {"healthy": [tmp_path / "other/well"]}, resume=True)
+
+
+def test_a_replaced_run_keeps_an_uncorrected_photo_for_validation(tmp_path):
+    for number in range(24):
+        labelme(tmp_path / f"data/{number}.jpg", FISH, ULCER, picture=texture(number))
+    config = make_config({"split_ratios": (0.6, 0.4, 0)}, "settings")
+    dataset = load_dataset([tmp_path / "data"], ratios=(0.6, 0.4, 0))
+    unchecked, trained = dataset.split("val")[0], dataset.split("train")[0]
+    labelme(unchecked.path, FISH, ULCER, flags={"model-labelled": True})
+    earlier = SimpleNamespace(splits=dataset.splits | {trained.key: "val"})  # which leaves no room in val
+    chosen = select_photos([tmp_path / "data"], config, None, None, earlier, False, no_progress)
+    assert chosen.splits == earlier.splits and chosen.left_out == {unchecked.key}

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgefish.core.outputs import PREDICTIONS_TABLE
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.readers.coco import NOTHING_DRAWN, read_coco
 from edgefish.data.readers.cvat import read_cvat
@@ -14,6 +13,7 @@ from edgefish.data.readers.masks import is_mask, read_masks
 from edgefish.data.readers.rivals import one_for_each_photo
 from edgefish.data.readers.yolo import read_yolo
 from edgefish.data.scheme import is_fish
+from edgefish.data.sealed_masks import intact_seal
 from edgefish.data.source import Entry, Problem, Source, counted, for_each, read_json
 
 
@@ -31,8 +31,7 @@ def read_source(root: Path, progress: Progress = no_progress) -> Source:
         return [path for path in photos if path not in claimed]
 
     guessed = {entry.photo.path for entry in found}
-    masks = read_masks(unclaimed(), folder, progress)
-    found += [entry for entry in masks if not (entry.photo.path in guessed and _is_prediction(entry.label_file))]
+    found += read_masks(unclaimed(), folder, progress)
     found += read_yolo(unclaimed(), folder, guessed)
     best, doubles = one_for_each_photo(found)
     entries = sorted(best.values(), key=lambda entry: entry.photo.path.as_posix())
@@ -64,10 +63,6 @@ def set_aside_marked(sources: Sequence[Source]) -> None:
         source.entries = [entry for entry in source.entries if not is_unfinished(entry)]
 
 
-def _is_prediction(mask: Path) -> bool:
-    return (mask.parents[1] / PREDICTIONS_TABLE).exists()
-
-
 def _read_document(path: Path, folder: Folder) -> list[Entry]:
     if path.suffix.lower() == ".xml":
         return read_cvat(path, folder)
@@ -83,4 +78,4 @@ def _orphans(folder: Folder, entries: list[Entry]) -> list[Path]:
     used = {entry.label_file for entry in entries if entry.label_file.parent != entry.photo.path.parent}
     places = {(path.parent, path.suffix) for path in used if path.suffix.lower() not in (".json", ".xml")}
     unused = (path for path in folder.files if (path.parent, path.suffix) in places and path not in used)
-    return [path for path in unused if path.name != "classes.txt"]
+    return [path for path in unused if path.name != "classes.txt" and not intact_seal(path)]

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size
 from edgefish.core.labelme import MODEL_LABELLED, SYNTHETIC
 from edgefish.core.media import is_photo
 from edgefish.core.photos import open_image
-from edgefish.data.readers.folder import Folder, checked_size, malformed, only
+from edgefish.data.prelabels import PHOTO, is_drawn_on
+from edgefish.data.readers.folder import Folder, checked_size, malformed, only, shared_start
+from edgefish.data.sample import Split
 from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points
-from edgefish.data.source import Entry, Photo, Problem, absolute, class_name, folded, split_of
+from edgefish.data.source import Entry, Photo, Problem, absolute, class_name, folded, split_named, split_of
 
 SKIPPED = Problem("skipped_shapes", "Lines and points have no area and were skipped", "Redraw them as polygons")
 UNCHECKED = Problem(
@@ -29,14 +32,26 @@ def read_labelme(path: Path, document: dict[str, Any], folder: Folder) -> Entry:
         photo = _find_photo(path, document, folder)
         width, height = document.get("imageWidth"), document.get("imageHeight")
         size = checked_size(photo, Size(int(width), int(height)) if width and height else None, path)
+        if not (photo.embedded or is_drawn_on(document, photo.path)):
+            raise InputError(
+                f"{path} was drawn on another picture than {photo.path}. If its own has moved, run `edgefish predict` "
+                f'on that with the same --out. If the outlines still fit, delete "{PHOTO}" from the file.'
+            )
         shapes = [_shape(shape, size, path) for shape in document["shapes"]]
         flags = document.get("flags") or {}
         remarks = (SKIPPED,) * (None in shapes) + (UNCHECKED,) * bool(flags.get(MODEL_LABELLED))
     marked = frozenset(class_name(raw["label"]) for raw, s in zip(document["shapes"], shapes, strict=True) if not s)
-    split = split_of(path, folder.root) or split_of(photo.path, folder.root)
+    split = split_of(path, folder.root) or _split_of_photo(photo.path, folder.root)
     outlines = Outlines(path, size, tuple(filter(None, shapes)))
     prelabelled, synthetic = MODEL_LABELLED in flags, bool(flags.get(SYNTHETIC))
     return Entry(photo, size, outlines, path, "Labelme", split, (), remarks, marked, prelabelled, synthetic)
+
+
+def _split_of_photo(photo: Path, data: Path) -> Split | None:
+    """Pre-labels point at photos outside DATA, whose folders count from where the two paths part."""
+    if photo.is_relative_to(data):
+        return split_of(photo, data)
+    return split_named(photo.parent.parts[shared_start(photo.parts, data.parts) :])
 
 
 def _find_photo(path: Path, document: dict[str, Any], folder: Folder) -> Photo:

@@ -15,6 +15,7 @@ from edgefish.data.readers.class_lists import find_class_list
 from edgefish.data.readers.folder import Folder, checked_size
 from edgefish.data.readers.legends import COLOUR, Scan, legends, value_of
 from edgefish.data.sample import Labels, Split
+from edgefish.data.sealed_masks import intact_seal
 from edgefish.data.source import (
     Entry,
     Photo,
@@ -80,6 +81,7 @@ def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress) -> li
         return Scan(path, size, colours, bool(palette), commonest)
 
     pairs = folder.pair(photos, MASK_FOLDERS, mask_names)
+    pairs = {path: photo for path, photo in pairs.items() if not intact_seal(path)}  # a prediction is no label
     parents = {path.parent for path in pairs}
     lists = {parent: find_class_list(parent, folder) for parent in parents}
     voc_splits = {parent: _voc_splits(parent.parent / "ImageSets" / "Segmentation") for parent in parents}

@@ -1,6 +1,6 @@
 """Choosing among several label files for one photo."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from edgefish.data.readers.labelme import UNCHECKED
 from edgefish.data.source import Entry, Problem
 
 RELABELLED = Problem("two_labels", "Some photos have a second label file, which was ignored", "Remove one of the two")
+REDRAWN = Problem("two_labels", "Some identical photos are outlined differently", "Keep the outlines that are right")
 COMPARED_AT = Size(192, 192)
 
 
@@ -34,6 +35,19 @@ def one_for_each_photo(entries: Iterable[Entry]) -> tuple[dict[Path, Entry], lis
             )
         ignored[entry.label_file] = None
     return best, [RELABELLED._replace(files=list(ignored))] * bool(ignored)
+
+
+def repeated_files(entries: Sequence[Entry], keys: Sequence[Hashable]) -> tuple[set[int], list[Problem]]:
+    """Of photos with equal keys, the indices of all but the best labelled, and a problem if their outlines differ."""
+    best: dict[Hashable, Entry] = {}
+    repeats, torn = set[int](), list[Path]()
+    ranks = [(UNCHECKED in entry.remarks, not entry.annotation.names) for entry in entries]
+    for index in sorted(range(len(entries)), key=ranks.__getitem__):
+        if (first := best.setdefault(keys[index], entry := entries[index])) is not entry:
+            repeats.add(index)
+            if not any(ranks[index]) and not _say_the_same(first, entry):
+                torn += first.label_file, entry.label_file
+    return repeats, [REDRAWN._replace(files=list(dict.fromkeys(torn)))] * bool(torn)
 
 
 def _preference(entry: Entry) -> tuple[int, ...]:
