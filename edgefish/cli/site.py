@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -15,6 +16,7 @@ import edgefish
 from edgefish.cli.output import note
 from edgefish.core.errors import InputError
 from edgefish.core.files import read_toml, validated
+from edgefish.core.geometry import same_part
 from edgefish.core.media import CLOCK_WAS_SET, is_photo
 from edgefish.core.model import Model
 from edgefish.core.model_file import STARTER
@@ -108,6 +110,7 @@ def run_site(
 ) -> Outcome:
     if overlay and not any(isinstance(source, VideoFile) for source in sources):
         raise InputError("--overlay draws on video files. Watch cameras with --serve; for photos use edgefish predict.")
+    _refuse_doubles([source.camera for source in sources if source.live])
     files = [source for source in sources if not source.live]
     for path in (out / name for name in TABLES if files):
         if not is_unedited(path, header_of(path)):
@@ -119,7 +122,7 @@ def run_site(
     earlier = file_runs(out) if files else []
     _keep_times(files, earlier)
     with _on_signals(loop.stop), ExitStack() as parts:
-        views = {(one.camera.tank, one.identity, one.camera.region): one.camera.name for one in sources if one.live}
+        views = {(one.camera.tank, one.identity): one.camera.name for one in sources if one.live}
         for view, name in views.items():
             parts.enter_context(claim(out, view, name))
         videos = parts.enter_context(OverlayVideos(out, sources if overlay else []))
@@ -131,6 +134,15 @@ def run_site(
     if earlier:
         summary.problems.extend(_departures(earlier, file_runs(out)))
     return Outcome(summary, [*monitor.written, *videos.written])
+
+
+def _refuse_doubles(live: Sequence[Camera]) -> None:
+    for one, other in combinations(live, 2):
+        if (one.tank, one.source) == (other.tank, other.source) and same_part(one.region, other.region):
+            raise InputError(
+                f"The cameras '{one.name}' and '{other.name}' would count the same fish in '{one.tank}'. "
+                "Give each its own source, or a region apart from the other's."
+            )
 
 
 def _departures(before: Sequence[FileRun], after: Sequence[FileRun]) -> Iterator[str]:

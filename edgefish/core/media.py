@@ -14,11 +14,10 @@ VIDEO_SUFFIXES = frozenset(
     | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".dav", ".h264", ".264", ".h265", ".265", ".hevc"}
 )
 _CLOCK = re.compile(
-    r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[-_.T ]| at )?(\d\d)[-_.:]?(\d\d)[-_.:]?(\d\d)"
-    r"(?:\.\d{1,6}|\d{3})?(?!\d)"
+    r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[-_. ]| at |(?P<iso>T))?"
+    r"(\d\d)[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)(?:\.\d{1,6}|\d{3})?)?(?!\d)"
     r"(?:[-_\s]?(?P<half>[AP]M(?![A-Za-z])|pm(?![a-z])|am(?=\.)|[ap]\.m\.))?"  # "am" is also a German word
-    r"(?P<zone>Z(?![a-z])|[-_ ]?UTC(?![-+])|\+\d\d:?\d\d|-\d\d:\d\d"
-    r"|(?:(?<=T\d{6})|(?<=T\d\d.\d\d.\d\d))-(?:0[2-9]|1[0-2])[03]0(?!\d))?"  # without the T, -0500 may number a file
+    r"(?P<zone>Z(?![a-z])|[-_ ]?UTC(?![-+])|\+\d\d:?\d\d|-\d\d:\d\d|(?P<west>-(?:0[2-9]|1[0-2])[03]0(?!\d)))?"
 )
 
 
@@ -37,10 +36,12 @@ def plausible_time(stated: datetime) -> float | None:
 
 
 def time_in_name(path: Path) -> float | None:
-    """Recorders name a file after its start, as in ch01_20261215100000.mp4 or 2026-12-15_10-00-00.mp4."""
+    """Recorders name a file after its start, as in ch01_20261215100000.mp4 or 2026-12-15_10-00.mp4."""
     if not (found := _CLOCK.search(path.name)):
         return None
-    clock, zone = " ".join(found.groups()[:6]), re.sub(".?UTC", "Z", found["zone"] or "")
+    clock = " ".join(part or "00" for part in found.group(1, 2, 3, 5, 6, 7))
+    numbered = found["west"] and not found["iso"]  # without the T, -0500 may number a file
+    zone = "" if numbered else re.sub(".?UTC", "Z", found["zone"] or "")
     with suppress(ValueError):
         stated = datetime.strptime(clock + zone, "%Y %m %d %H %M %S" + "%z" * bool(zone))
         if found["half"] and stated.hour <= 12:

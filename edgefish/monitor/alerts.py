@@ -54,15 +54,16 @@ class AlertRules:
     def _check_camera(self, stretch: Coverage) -> None:
         camera, tank = stretch.camera, self._live[stretch.camera].tank
         subject, about = f"camera:{tank}/{camera}", {"tank": tank, "camera": camera, "state": stretch.state}
-        if stretch.state == "ok":
-            self._down_seconds[camera] = 0
+        # Other time works it off: a glimpse now and then hides no dying camera, and rare dropouts never add up.
+        limit, is_down = self._rules.camera_down_seconds, stretch.state in self._rules.camera_down_states
+        change = max(0, stretch.end - stretch.start) * (1 if is_down else -1)
+        self._down_seconds[camera] = down = min(max(self._down_seconds[camera] + change, 0), limit)
+        if is_down and down == limit:
+            cause = (stretch.detail or stretch.state).rstrip(".")
+            text = f"Camera {camera} ({tank}) is down: {cause}. Its fish are not seen."
+            self._raise(subject, stretch.end, CAMERA_QUIET_SECONDS, "camera_down", text, about)
+        elif stretch.state == "ok" and down == 0:
             self._clear(subject, stretch.end, "camera_up", f"Camera {camera} ({tank}) is back.", about)
-        elif stretch.state in self._rules.camera_down_states:
-            self._down_seconds[camera] += max(0, stretch.end - stretch.start)
-            if self._down_seconds[camera] >= self._rules.camera_down_seconds:
-                cause = (stretch.detail or stretch.state).rstrip(".")
-                text = f"Camera {camera} ({tank}) is down: {cause}. Its fish are not seen."
-                self._raise(subject, stretch.end, CAMERA_QUIET_SECONDS, "camera_down", text, about)
 
     def _check_tank(self, tank: str, now: float) -> int:
         rules = self._rules

@@ -98,7 +98,7 @@ def counted(sources: Iterable[Source]) -> list[Source]:
 
     A video is left out if a longer one holds it. Separate regions of a recording each count.
     """
-    ranked = sorted(sources, key=lambda one: (one.complete, 0 if one.complete else one.frames, one.added, one.records))
+    ranked = sorted(sources, key=lambda one: (math.inf if one.complete else len(one.trail), one.added, one.records))
     best = _last_of_each(ranked, lambda one: one.recording or str(one.id), lambda one, later: True)
     in_order = sorted(best, key=lambda one: (one.trail, one.frames, one.added))
     longest = _last_of_each(in_order, lambda one: one.origin, lambda one, later: later.trail.startswith(one.trail))

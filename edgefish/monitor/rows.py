@@ -119,7 +119,9 @@ class SourceRows:
         """A random number that a second run of the same file and model repeats, so that its review still applies."""
         source = self.opened
         origin = beginning(source.recording or "") or self.id, source.region, source.model_fingerprint
-        identity = *origin, self._passages, passage.verdict, passage.views, f"{passage.end - passage.start:.1f}"
+        # A photo's fish differ only in where they are, and a fish more or less must not pass an answer on to the next.
+        place = passage.seen_at if passage.seen_at and passage.start == passage.end else self._passages
+        identity = *origin, place, passage.verdict, passage.views, f"{passage.end - passage.start:.1f}"
         return int.from_bytes(hashlib.sha256(repr(identity).encode()).digest(), "big") % LOTS
 
 

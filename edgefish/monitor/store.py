@@ -82,7 +82,7 @@ def copy_store(folder: Path, out: Path, overwrite: bool) -> None:
     """Copying the file itself would miss what is still in the log, or catch it half written."""
     with snapshot(folder) as store:
         if Path(f"{out}-wal").exists():
-            raise InputError(f"{out} is a store that a run writes to. Choose another --out.")
+            raise InputError(f"{out} is a store that a run or a review has opened. Choose another --out.")
         if out.exists() and not overwrite:
             raise InputError(f"{out} exists. Name a new file with --out, or add --overwrite.")
         try:

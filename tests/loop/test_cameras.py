@@ -194,8 +194,9 @@ def test_a_wrong_password_is_explained_and_no_password_is_recorded(server, clip,
 def test_a_camera_is_recorded_into_a_folder_by_one_run_at_a_time(tmp_path):
     address = f"http://127.0.0.1:{free_port()}/video"
 
-    def run(channel, name, during=no_progress):
-        sources = open_sources([camera(f"{address}?ch={channel}", name)])
+    def run(channel, *names, during=no_progress):
+        part = {"region": (0, 0.08 * (names != ("north",)), 1, 1)}
+        sources = open_sources([camera(f"{address}?ch={channel}", name).model_copy(update=part) for name in names])
         return run_site(Site(), sources, stand_in(), tmp_path, duration=0.1, progress=during).summary
 
     def others(*_):
@@ -206,6 +207,8 @@ def test_a_camera_is_recorded_into_a_folder_by_one_run_at_a_time(tmp_path):
     finished = []
     run(1, "north", during=others)
     assert finished and run(1, "renamed").stopped
+    with pytest.raises(InputError, match="'north' and 'south' would count the same fish"):
+        run(1, "north", "south")
 
 
 @needs_gstreamer

@@ -160,6 +160,10 @@ def test_a_copy_with_a_new_file_time_keeps_its_day(name):
         ("2026-12-15_12-10-00_am_Steg.mp4", datetime(2026, 12, 15, 12, 10)),
         ("2026-12-15_03-00-00_amberjack.mp4", datetime(2026, 12, 15, 3)),
         ("2026-12-15T10-00-00.123456Z.mp4", datetime(2026, 12, 15, 10, tzinfo=timezone.utc)),
+        ("2026-12-15T05-00-00.250-0500.mp4", datetime(2026, 12, 15, 10, tzinfo=timezone.utc)),
+        ("tank1_2026-12-16_10-30.mp4", datetime(2026, 12, 16, 10, 30)),
+        ("ch01_202612181030.mp4", datetime(2026, 12, 18, 10, 30)),
+        ("vlc-record-2026-12-17-10h30m07s-rtsp.mp4", datetime(2026, 12, 17, 10, 30, 7)),
         ("serial-20261315100000.mp4", None),
         ("20000101000000.mp4", None),
         ("raw.h264", None),
@@ -284,9 +288,28 @@ def test_a_remuxed_video_counts_once_and_another_still_counts(pictures, codec, n
         for packet in filter(lambda packet: packet.size, source.demux()):
             packet.stream = stream
             target.mux(packet)
-    run_files(stand_in(), [Path(name) for name in (*names, f"other-{names[0]}")], Path("out"))
+    summary = run_files(stand_in(), [Path(name) for name in (*names, f"other-{names[0]}")], Path("out")).summary
+    assert summary.frames == 48 and ["repeats" in problem for problem in summary.problems] == [True]
+    run_files(stand_in(), [Path(names[1])], Path("out"))
     with open_history([Path("out")]) as history:
         assert [source.frames for source in history.sources] == [24, 24]
+
+
+def test_a_copy_or_a_part_that_is_left_out_gives_the_clip_its_date(pictures):
+    film(Path("part_20261215100000.mkv"), pictures[:25])
+    film(Path("whole.mkv"), pictures[:30])
+    (source,) = open_sources(cameras_for(["."]))
+    assert (source.path.name, source.start) == ("whole.mkv", datetime(2026, 12, 15, 10).timestamp())
+
+
+def test_a_cut_short_file_that_is_run_again_at_a_lower_rate_is_replaced(pictures):
+    whole = film(Path("rec.mkv"), pictures).read_bytes()
+    Path("rec.mkv").write_bytes(whole[: len(whole) * 11 // 20])
+    for fps in None, 12.5:
+        watched = camera(Path("rec.mkv")).model_copy(update={"fps": fps})
+        summary = run_site(Site(), open_sources([watched]), stand_in(), Path("out")).summary
+    with open_history([Path("out")]) as history:
+        assert [(source.frames, source.complete) for source in history.sources] == [(summary.frames, False)]
 
 
 def test_a_longer_file_wins_at_any_frame_rate(pictures):

@@ -39,7 +39,8 @@ def opened(camera="cam", tank="Tank 1", recording=None, model="edge", time=MONDA
 
 
 def frame(index, camera="cam", state="ok", time=MONDAY):
-    return FrameRecord(camera, index, time + index / 10, index / 10, state, 1, ULCER if state == "ok" else None, 0.02)
+    measurement = ULCER if state == "ok" else None
+    return FrameRecord(camera, index, time + index / 10, index / 10, state, 1, measurement, 0.02, "t" * index)
 
 
 def passage(start=MONDAY, verdict="healthy", camera="cam", share=0.03, picture=None, doubtful=False, disease="ulcer"):

@@ -74,6 +74,10 @@ def outage(start, seconds=120, state="offline"):
     return [stretch(MONDAY + start + second, 5, state) for second in range(0, seconds, 5)]
 
 
+def back(start):
+    return outage(start, state="ok")
+
+
 def kinds(folder):
     return [json.loads(message)["kind"] for (message,) in query(folder, "SELECT message FROM alerts ORDER BY id")]
 
@@ -86,7 +90,8 @@ def kinds(folder):
         pytest.param([opened(), *hours(0, one_in_five, length=0.4)], id="too brief"),
         pytest.param([opened(), *hours(0, lambda index: index > 90)], id="one fish lingers"),
         pytest.param([opened(recording="a"), *hours(0, one_in_five), *outage(0)], id="a file"),
-        pytest.param([opened(), *outage(0, 100), stretch(MONDAY + 100), *outage(105, 100)], id="short outages"),
+        pytest.param([opened(), *outage(0, 100), *back(100), *outage(220, 100)], id="short outages"),
+        pytest.param([opened(), *(outage(0, 5) + outage(5, 10, "grey")) * 50], id="dropouts at night"),
         pytest.param([opened(), *outage(0, 600, "dark")], id="night"),
     ],
 )
@@ -112,8 +117,14 @@ def test_prevalence_alerts_keep_their_cooldown_across_restarts(tmp_path, hook):
     assert first["text"].startswith("Tank 1: 20.0% of 120 passages")
 
 
+def test_a_camera_that_gives_only_glimpses_is_down_and_stays_so(tmp_path, hook):
+    cycles = [each for start in range(0, 600, 60) for each in (*outage(start, 55), stretch(MONDAY + start + 55))]
+    store(tmp_path, opened(), *cycles, alerts={"webhook": hook.url})
+    assert kinds(tmp_path) == ["camera_down"]
+
+
 def test_a_camera_that_comes_and_goes_does_not_flood(tmp_path, hook):
-    cycles = [record for start in (0, 200, 400, HOUR) for record in (*outage(start), stretch(MONDAY + start + 120))]
+    cycles = [record for start in (0, 300, 600, HOUR) for record in (*outage(start), *back(start + 120))]
     store(tmp_path, opened(), *cycles, *outage(DAY, 600), alerts={"webhook": hook.url})
     assert kinds(tmp_path) == ["camera_down", "camera_up"] * 2 + ["camera_down"]
 
@@ -123,7 +134,7 @@ def test_a_webhook_gets_its_alerts_in_order_after_failing_and_a_restart(tmp_path
     monkeypatch.setenv("EDGEFISH_WEBHOOK", hook.url)
     hook.status = failure
     with monitor_on(tmp_path) as monitor:
-        send(monitor, opened(), *outage(0), stretch(MONDAY + 120))
+        send(monitor, opened(), *outage(0), *back(120))
         wait_until(lambda: f"HTTP status {failure}" in caplog.text)
         wait_until(lambda: "Alerts waiting to be sent by webhook: 2." in monitor.status.as_json()["problems"])
     wait_until(lambda: "webhook" not in [thread.name for thread in threading.enumerate()])
@@ -191,7 +202,7 @@ def test_mqtt_alerts_survive_a_broker_outage_and_a_restart(tmp_path):
         with broker(tmp_path, port), subscriber(port, heard):
             send(monitor, opened(), *outage(0))
             wait_until(lambda: received() == ["camera_down"] and statuses() and count(out, "outbox") == 0)
-        send(monitor, stretch(MONDAY + 120))
+        send(monitor, *back(120))
         with broker(tmp_path, port), subscriber(port, heard):
             wait_until(lambda: received() == ["camera_down", "camera_up"] and count(out, "outbox") == 0)
         send(monitor, *hours(1, one_in_five))

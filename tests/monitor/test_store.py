@@ -248,7 +248,7 @@ def test_a_snapshot_of_a_live_store_is_one_whole_file(tmp_path):
         assert (count(copy, "passages"), list(copy.parent.iterdir())) == (10, [copy])
         with pytest.raises(InputError, match="--overwrite"):
             edgefish("snapshot", live, "--out", copy)
-        with pytest.raises(InputError, match="a run writes to"):
+        with pytest.raises(InputError, match="a run or a review has opened"):
             edgefish("snapshot", copy, "--out", live / "edgefish.db", "--overwrite")
 
 
@@ -282,3 +282,13 @@ def test_bad_settings_are_named_without_their_secrets(values):
     with pytest.raises(InputError, match=f"site.toml: {next(iter(values))}") as refusal:
         validated(MonitorSettings, values, "site.toml")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_fish_in_a_photo_keeps_its_lot_when_another_is_found_before_it(tmp_path):
+    def lots(*lefts):
+        fish = [replace(passage(), end=MONDAY, seen_at=((0.0, (left, 0.0, left + 0.2, 1.0)),)) for left in lefts]
+        store(tmp_path, opened(recording="photo"), *fish, closed())
+        return query(tmp_path, "SELECT lot FROM passages ORDER BY id")
+
+    (alone,), (other, same) = lots(0.5), lots(0.1, 0.5)
+    assert alone == same != other

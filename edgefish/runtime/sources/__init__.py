@@ -15,7 +15,7 @@ from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources import gstreamer
 from edgefish.runtime.sources.addresses import CHANNEL, URL, VARIABLE, public, short_name, with_secrets
 from edgefish.runtime.sources.base import Source
-from edgefish.runtime.sources.files import VideoFile
+from edgefish.runtime.sources.files import VideoFile, leave_out_repeats
 from edgefish.runtime.sources.live import NetworkCamera, Pipeline, UsbCamera
 from edgefish.runtime.sources.stills import Photos
 
@@ -59,21 +59,16 @@ def _name_of(source: str) -> str:
 
 def open_sources(cameras: Sequence[Camera], folder: Path = Path(), out: Path | None = None) -> list[Source]:
     """Relative paths start at `folder`. Content that is given twice is read once, and what is in `out` never."""
-    sources, names = list[Source](), _Names()
-    first_with: dict[tuple[Box, str | None], Source] = {}
+    found = list(_without_live_photo_clips([each for camera in cameras for each in _open(camera, folder, out)]))
+    repeats = leave_out_repeats(source for source in found if isinstance(source, VideoFile))
+    sources, names = [source for source in found if source not in repeats], _Names()
     photos_read: dict[Box, dict[str, Path]] = {}
-    for source in _without_live_photo_clips([each for camera in cameras for each in _open(camera, folder, out)]):
-        own = source.camera.region
-        part = next((region for region in photos_read if same_part(region, own)), own)
-        already_read = photos_read.setdefault(part, {})
+    for source in sources:
         if isinstance(source, Photos):
-            source.already_read = already_read
-        first = first_with.setdefault((part, source.recording), source)
-        if source.recording and first is not source:
-            first.problems.append(f"{source.location} repeats {first.location}, so it was left out.")
-            continue
+            own = source.camera.region
+            part = next((region for region in photos_read if same_part(region, own)), own)
+            source.already_read = photos_read.setdefault(part, {})
         source.camera = source.camera.model_copy(update={"name": names.take(source.camera.name)})
-        sources.append(source)
     return sources
 
 

@@ -2,11 +2,13 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from edgefish.core.errors import InputError
 from edgefish.core.files import fingerprint
+from edgefish.core.geometry import same_part
 from edgefish.core.media import time_in_name
 from edgefish.core.parallel import WORKERS
 from edgefish.core.video import open_video
@@ -25,10 +27,23 @@ class VideoFile(Source):
             self.frame_count, self.fps = video.frame_count, video.fps
             self._stated = video.created or time_in_name(path)
             self.start = self._stated or path.stat().st_mtime - (video.duration or _counted_duration(path))
-            self.recording = opening(video) + fingerprint(path)
+            self.opening = opening(video)
+            self.recording = self.opening + fingerprint(path)
 
     def keep_times(self, earlier: EarlierStart) -> None:
         self.start = self._stated or min(self.start, earlier(str(self.recording)))
+
+    def stand_for(self, copy: "VideoFile") -> None:
+        """The copy, which is left out, may know better when it was filmed."""
+        self._stated = self._stated or copy._stated
+        self.start = self._stated or min(self.start, copy.start)
+        self.problems += [*copy.problems, f"{copy.location} repeats {self.location}, so it was left out."]
+
+    def whole_trail(self) -> str:
+        trail = Trail()
+        with open_video(self.path) as video:
+            deque(trail.follow(video.packets()), maxlen=0)
+        return trail.checksums
 
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
         try:
@@ -50,6 +65,25 @@ class VideoFile(Source):
             self.complete = not video.cut_short
             if video.damage:
                 self.problems.append(f"{self.path}: {video.damage}. The rest was measured.")
+
+
+def leave_out_repeats(videos: Iterable[VideoFile]) -> set[VideoFile]:
+    """Those that are a copy of another in any container, or only its beginning. That one then stands for them."""
+    alike, repeats = defaultdict[object, list[VideoFile]](list), set[VideoFile]()
+    for video in videos:
+        alike[video.opening or video.recording].append(video)
+    for group in alike.values():
+        files = {video.recording: video for video in group}
+        trails = {recording: video.whole_trail() if len(files) > 1 else "" for recording, video in files.items()}
+        kept: list[VideoFile] = []
+        for video in sorted(group, key=lambda video: -len(trails[video.recording])):
+            holders = (each for each in kept if trails[each.recording].startswith(trails[video.recording]))
+            if holder := next((each for each in holders if same_part(each.camera.region, video.camera.region)), None):
+                holder.stand_for(video)
+                repeats.add(video)
+            else:
+                kept.append(video)
+    return repeats
 
 
 def _counted_duration(path: Path) -> float:
