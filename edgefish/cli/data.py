@@ -78,8 +78,6 @@ def convert(
         found = survey(data, _body(body_class), split_by="file", progress=advance)
         write(found, to, out, advance)
     notes = [*found.notes, *(str(problem) for problem in found.problems if problem.kind != "split_by_file")]
-    if to == "masks" and any(sample.model_labelled for sample in found.samples):
-        notes.append("Masks cannot hold that flag, so keep the uncorrected ones out of val and test yourself.")
     finish(
         {"out": out, "format": to, "images": len(found.samples), "classes": found.classes.names, "notes": notes},
         as_json,

@@ -14,8 +14,7 @@ from edgefish.core.spec import ModelSpec
 FIRM_MARGIN = 1.0  # in logits: a probability outside 0.27 to 0.73
 SOME_DISEASE = 254  # firmly lesion, of no firm disease
 SLACK = 20  # cells of assumed agreement, so that a stray cell on a tiny lesion fails nothing
-EXPORT_AGREEMENT = 0.9
-REFERENCE_AGREEMENT = 0.8  # lower, because a device checks few pictures. A collapse scores near 0
+LEAST_AGREEMENT = 0.9  # a collapse scores near 0
 
 
 def verdicts(spec: ModelSpec, scores: Scores, margin: float = 0.0) -> np.ndarray:

@@ -14,8 +14,8 @@ VIDEO_SUFFIXES = frozenset(
     | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".dav", ".h264", ".264", ".h265", ".265", ".hevc"}
 )
 _CLOCK = re.compile(
-    r"(?<!\d)(20\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[-_. ]| at |(?P<iso>T))?"
-    r"(\d\d)[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)(?:\.\d{1,6}|\d{3})?)?(?!\d)"
+    r"(?<!\d)(?P<year>20\d\d)[-_.]?(?P<month>\d\d)[-_.]?(?P<day>\d\d)(?:(?P<apart>[-_. ])| at |(?P<iso>T))?"
+    r"(?P<hours>\d\d)(?P<colon>[-_.:h])?(?P<minutes>\d\d)(?:[-_.:m]?(?P<seconds>\d\d)(?:\.\d{1,6}|\d{3})?)?(?!\d)"
     r"(?:[-_\s]?(?P<half>[AP]M(?![A-Za-z])|pm(?![a-z])|am(?=\.)|[ap]\.m\.))?"  # "am" is also a German word
     r"(?P<zone>Z(?![a-z])|[-_ ]?UTC(?![-+])|\+\d\d:?\d\d|-\d\d:\d\d|(?P<west>-(?:0[2-9]|1[0-2])[03]0(?!\d)))?"
 )
@@ -37,9 +37,11 @@ def plausible_time(stated: datetime) -> float | None:
 
 def time_in_name(path: Path) -> float | None:
     """Recorders name a file after its start, as in ch01_20261215100000.mp4 or 2026-12-15_10-00.mp4."""
-    if not (found := _CLOCK.search(path.name)):
+    # Without seconds, four digits on their own may be a counter or a width.
+    times = [each for each in _CLOCK.finditer(path.name) if each["seconds"] or each["colon"] or not each["apart"]]
+    if not (found := max(times, key=lambda each: bool(each["seconds"]), default=None)):
         return None
-    clock = " ".join(part or "00" for part in found.group(1, 2, 3, 5, 6, 7))
+    clock = " ".join(found[part] or "00" for part in ("year", "month", "day", "hours", "minutes", "seconds"))
     numbered = found["west"] and not found["iso"]  # without the T, -0500 may number a file
     zone = "" if numbered else re.sub(".?UTC", "Z", found["zone"] or "")
     with suppress(ValueError):

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import cv2
 import numpy as np
+from PIL.PngImagePlugin import PngInfo
 
 from edgefish.core.classes import IGNORE, ClassScheme
 from edgefish.core.errors import InputError, needs_extra
@@ -81,8 +82,10 @@ def _write(found: Survey, to: Format, out: Path, progress: Progress) -> None:
         if to == "labelme":
             _write_json(photo.with_suffix(".json"), _labelme(entry, sample, classes, photo.name))
         elif to == "masks":
-            mask = sample.read_labels(sample.size).mask
-            write_mask(out / "masks" / (entry.split or "") / f"{stem}.png", mask, classes)
+            mask, notes = sample.read_labels(sample.size).mask, PngInfo()
+            if sample.model_labelled:
+                notes.add_text(MODEL_LABELLED, "true")
+            write_mask(out / "masks" / (entry.split or "") / f"{stem}.png", mask, classes, notes)
         return photo, sample, list(_coco_annotations(sample.read_labels(sample.size), classes)) if to == "coco" else []
 
     written = for_each(write, list(zip(found.entries, found.samples, _stems(found.entries), strict=True)), progress)

@@ -7,7 +7,7 @@ import json
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path, PureWindowsPath
@@ -20,10 +20,10 @@ from PIL import Image
 from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.files import fingerprint, write_atomically
-from edgefish.core.geometry import Size
+from edgefish.core.geometry import Size, resize
 from edgefish.core.labelme import labelme_document
 from edgefish.core.photos import has_deep_colour, open_image, read_photo
-from edgefish.data.source import Photo, read_json
+from edgefish.data.source import read_json
 
 SEAL = "edgefishChecksum"  # of the flags and shapes as the model left them
 PHOTO = "edgefishPhoto"  # what they were drawn on, since cameras and people use a name again
@@ -51,12 +51,16 @@ def remove_if_uncorrected(labels: Path) -> None:
             labels.unlink()
 
 
-def is_drawn_on(document: dict[str, Any], photo: Path) -> bool:
+def _glance(photo: Path) -> np.ndarray:
+    """Decoded any smaller, a JPEG would differ from its own pixels in another format."""
+    return cv2.cvtColor(resize(read_photo(photo, Size(512, 512)), GLANCE), cv2.COLOR_RGB2GRAY).ravel()
+
+
+def is_drawn_on(document: dict[str, Any], photo: Path, glance: Callable[[Path], np.ndarray] = _glance) -> bool:
     """False if the pre-label was made for another picture. New tags leave it the same one."""
     if not (known := document.get(PHOTO)) or known["checksum"] == fingerprint(photo):
         return True
-    then = np.frombuffer(bytes.fromhex(known["thumbnail"]), np.uint8)
-    return cv2.norm(_glance(photo).ravel(), then, cv2.NORM_INF) <= RESAVED
+    return cv2.norm(glance(photo), np.frombuffer(bytes.fromhex(known["thumbnail"]), np.uint8), cv2.NORM_INF) <= RESAVED
 
 
 def mend_links(folder: Path, photos: Iterable[Path]) -> None:
@@ -64,19 +68,21 @@ def mend_links(folder: Path, photos: Iterable[Path]) -> None:
     by_stem = defaultdict[str, list[Path]](list)
     for photo in photos:
         by_stem[photo.stem].append(photo)
-    checksum = cache(fingerprint)
+    checksum, glance = cache(fingerprint), cache(_glance)
+
+    def mend(labels: Path, namesakes: list[Path]) -> None:
+        linked, wanted = _linked(labels, document := read_json(labels)), document[PHOTO]["checksum"]
+        if linked.exists() and is_drawn_on(document, linked, glance):
+            return
+        same = [photo for photo in namesakes if checksum(photo) == wanted][:1]
+        if len(own := same or [photo for photo in namesakes if is_drawn_on(document, photo, glance)]) == 1:
+            write_atomically(labels, json.dumps(document | {"imagePath": _link(labels, own[0])}))
+
     for labels in folder.glob("*.json"):
-        stems = labels.stem, labels.stem.rpartition("-")[0], labels.stem.rsplit("-", 2)[0]  # a taken name is numbered
+        stems = {labels.stem.rsplit("-", numbers)[0] for numbers in range(3)}  # a name that was taken is numbered
         if namesakes := [photo for stem in stems for photo in by_stem[stem]]:
             with suppress(*UNREADABLE):
-                linked, wanted = _linked(labels, document := read_json(labels)), document[PHOTO]["checksum"]
-                own = next((photo for photo in namesakes if checksum(photo) == wanted), None)
-                if own and not (linked.exists() and checksum(linked) == wanted):
-                    write_atomically(labels, json.dumps(document | {"imagePath": _link(labels, own)}))
-
-
-def _glance(photo: Path) -> np.ndarray:
-    return cv2.cvtColor(Photo(photo).read(GLANCE), cv2.COLOR_RGB2GRAY)
+                mend(labels, namesakes)
 
 
 def _seal(document: dict[str, Any]) -> int:

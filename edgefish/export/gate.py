@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edgefish.core.agreement import EXPORT_AGREEMENT, FIRM_MARGIN, agreement, verdicts
+from edgefish.core.agreement import FIRM_MARGIN, LEAST_AGREEMENT, agreement, verdicts
 from edgefish.core.backend import Backend
 from edgefish.core.classes import IGNORE
 from edgefish.core.geometry import Fit, Size
@@ -72,7 +72,7 @@ class Gate:
         except NonFiniteScores:
             return Verdict({}, 0.0, ["its output is not finite"])
         agreed = agreement(self.spec, self.expected, map(backend.infer, self.inputs))
-        failures = [f"it agrees with the float model on only {agreed:.1%}"] * (agreed < EXPORT_AGREEMENT)
+        failures = [f"it agrees with the float model on only {agreed:.1%}"] * (agreed < LEAST_AGREEMENT)
         failures += self._paired_drops(counts)
         if self.spec.task == "classify":  # among few pictures, a single close call outweighs the allowed drop
             key, allowed = "accuracy", max(self.max_drop, 1.5 / accuracy["images"])

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from edgefish.core.agreement import REFERENCE_AGREEMENT, agreement
+from edgefish.core.agreement import LEAST_AGREEMENT, agreement
 from edgefish.core.backend import Backend
 from edgefish.core.errors import EdgefishError
 from edgefish.core.model import Model
@@ -95,7 +95,7 @@ class Loader:
                     if self.proven.get(shape) is graph:  # by another thread, meanwhile
                         return backend
                     found = min(self._agreement(backend, pictures, expected, batch) for batch in batches)
-                    if found >= REFERENCE_AGREEMENT:
+                    if found >= LEAST_AGREEMENT:
                         self.proven[shape] = graph
                         self.accuracy.update(graph.accuracy if graph.shape == "photo" else {})
                         return backend

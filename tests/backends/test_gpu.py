@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from edgefish.core.agreement import REFERENCE_AGREEMENT, agreement
+from edgefish.core.agreement import LEAST_AGREEMENT, agreement
 from edgefish.core.model_file import ModelFile, references_name
 from edgefish.runtime.backends import cuda, engines
 from edgefish.runtime.loading import Loader
@@ -40,7 +40,7 @@ def test_every_engine_gives_the_references_in_any_batch_on_any_thread(file, pack
                 order = np.arange(count) % len(references["pictures"])
                 with ThreadPoolExecutor(1) as other_thread:
                     scores = other_thread.submit(backend.infer, references["pictures"][order]).result()
-                assert agreement(spec, [references["expected"][order]], [scores]) >= REFERENCE_AGREEMENT, graph.file
+                assert agreement(spec, [references["expected"][order]], [scores]) >= LEAST_AGREEMENT, graph.file
 
 
 def test_bench_uses_the_gpu_by_default(file):

@@ -164,17 +164,17 @@ def test_frames_that_were_saved_with_another_count_are_not_saved_again(tmp_path,
     assert saved(5) == [] and len(saved(30)) == 1
 
 
-def test_uncorrected_model_labels_are_trained_on_but_not_scored_even_as_coco(tmp_path, data_command):
+def test_uncorrected_model_labels_are_trained_on_but_not_scored_in_any_format(tmp_path, data_command):
     for split in ("train", "val", "test"):
         labelme(tmp_path / "data" / split / "model.jpg", ULCER, flags={"model-labelled": True})
         labelme(tmp_path / "data" / split / "person.jpg", ULCER)
-    data_command("convert", tmp_path / "data", "--to", "coco", "--out", tmp_path / "coco")
-    for folder in ("data", "coco"):
+    for to in ("coco", "masks"):
+        data_command("convert", tmp_path / "data", "--to", to, "--out", tmp_path / to)
+    for folder in ("data", "coco", "masks"):
         dataset = load_dataset([tmp_path / folder])
         stems = [sorted(sample.path.stem for sample in dataset.split(name)) for name in ("train", "val", "test")]
         assert stems == [["model", "person"], ["model", "person"], ["person"]]  # val has too few others
         assert "until corrected: 1 model-labelled" in dataset.notes[-2] and "only agreement" in dataset.notes[-1]
-    assert "cannot hold" in data_command("convert", tmp_path / "data", "--to", "masks", "--out", tmp_path / "masks")
 
 
 def test_folders_whose_empty_files_mean_different_things_are_not_merged(tmp_path):

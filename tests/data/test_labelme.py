@@ -15,7 +15,7 @@ from edgefish.core.geometry import Size
 from edgefish.core.labelme import labelme_document
 from edgefish.core.photos import read_photo
 from edgefish.data.dataset import load_dataset
-from edgefish.data.prelabels import write_prelabel
+from edgefish.data.prelabels import mend_links, write_prelabel
 from edgefish.data.sealed_masks import write_sealed
 from tests.data.files import FISH, SIZE, ULCER, areas, box, labelme, named_masks, save, texture, write
 
@@ -242,11 +242,11 @@ def test_only_the_predicted_masks_that_someone_has_edited_are_labels(tmp_path):
 
 
 def test_prelabels_keep_the_splits_of_their_photos_folders(tmp_path):
-    farm, mask = tmp_path / "val", np.full(SIZE[::-1], 2, np.uint8)  # a folder above both says nothing
-    for name in ("train/a", "train/b", "test/tank 3/c", "test/d"):
+    farm, mask = tmp_path / "testing/farm", np.full(SIZE[::-1], 2, np.uint8)  # a folder above them says nothing
+    for name in ("train/a", "b", "test/tank 3/c", "test/d"):
         photo = save(farm / f"photos/{name}.jpg")
-        write_prelabel(photo, mask, CLASSES, farm / f"prelabels/labelme/{photo.stem}.json")
-    samples = load_dataset([farm / "prelabels/labelme"]).samples
+        write_prelabel(photo, mask, CLASSES, tmp_path / f"prelabels/labelme/{photo.stem}.json")
+    samples = load_dataset([tmp_path / "prelabels/labelme"], ratios=(1, 0, 0)).samples
     assert {sample.path.stem for sample in samples if sample.split == "test"} == {"c", "d"}
 
 
@@ -255,7 +255,10 @@ def test_a_prelabel_fits_its_photo_saved_again_and_no_other_under_that_name(tmp_
     write_prelabel(photo, np.full(SIZE[::-1], 2, np.uint8), CLASSES, labels)
     save(photo, read_photo(photo), quality=60)
     assert len(load_dataset([labels.parent]).samples) == 1
-    save(photo, texture(1))
+    moved = photo.parent.rename(tmp_path / "archive") / photo.name
+    mend_links(labels.parent, [save(tmp_path / "other/a.jpg"), moved])
+    assert [sample.path for sample in load_dataset([labels.parent]).samples] == [moved]
+    save(moved, texture(1))
     with pytest.raises(InputError, match="drawn on another picture"):
         load_dataset([labels.parent])
 
@@ -265,3 +268,12 @@ def test_a_prelabel_of_16_bit_colour_holds_a_copy(tmp_path):
     write_prelabel(tmp_path / "a.png", np.full(SIZE[::-1], 2, np.uint8), CLASSES, labels := tmp_path / "out/a.json")
     with Image.open(io.BytesIO(base64.b64decode(json.loads(labels.read_text())["imageData"]))) as copy:
         assert np.abs(np.asarray(copy, int) - texture(0)).mean() < 12
+
+
+def test_a_prelabel_fits_the_same_pixels_in_another_format(tmp_path):
+    squares = np.random.default_rng(0).choice(np.uint8([0, 255]), (25, 25))
+    photo = save(tmp_path / "a.jpg", squares.repeat(7, 0).repeat(7, 1))
+    write_prelabel(photo, np.full((175, 175), 2, np.uint8), CLASSES, tmp_path / "a.json")
+    save(tmp_path / "a.png", read_photo(photo))
+    photo.unlink()
+    assert [sample.path.name for sample in load_dataset([tmp_path]).samples] == ["a.png"]

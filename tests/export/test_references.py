@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import edgefish
-from edgefish.core.agreement import REFERENCE_AGREEMENT, SOME_DISEASE, agreement
+from edgefish.core.agreement import LEAST_AGREEMENT, SOME_DISEASE, agreement
 from edgefish.core.backend import Scores
 from edgefish.core.classes import IGNORE
 from edgefish.core.folders import find_photos
@@ -44,7 +44,7 @@ def test_they_notice_the_loss_of_the_bodies_the_lesions_or_any_disease(tank_mode
     faults = [Scores(maps - 50 * lost[:, None, None], disease) for lost in np.eye(3)[:2]]
     faults += [Scores(maps, disease - 50 * lost[:, None, None]) for lost in np.eye(disease.shape[1])]
     for scores in faults:
-        assert agreement(model.spec, [references["expected"]], [scores]) < REFERENCE_AGREEMENT
+        assert agreement(model.spec, [references["expected"]], [scores]) < LEAST_AGREEMENT
 
 
 def test_a_large_input_repeats_a_smaller_pattern(tank_run, monkeypatch):

@@ -164,6 +164,9 @@ def test_a_copy_with_a_new_file_time_keeps_its_day(name):
         ("tank1_2026-12-16_10-30.mp4", datetime(2026, 12, 16, 10, 30)),
         ("ch01_202612181030.mp4", datetime(2026, 12, 18, 10, 30)),
         ("vlc-record-2026-12-17-10h30m07s-rtsp.mp4", datetime(2026, 12, 17, 10, 30, 7)),
+        ("20261215-0001_ch01_20261215140000.mp4", datetime(2026, 12, 15, 14)),
+        ("tank_2026-12-15_1920x1080.mp4", None),
+        ("tank1_20261215_0058.mp4", None),
         ("serial-20261315100000.mp4", None),
         ("20000101000000.mp4", None),
         ("raw.h264", None),
@@ -300,6 +303,12 @@ def test_a_copy_or_a_part_that_is_left_out_gives_the_clip_its_date(pictures):
     film(Path("whole.mkv"), pictures[:30])
     (source,) = open_sources(cameras_for(["."]))
     assert (source.path.name, source.start) == ("whole.mkv", datetime(2026, 12, 15, 10).timestamp())
+
+
+def test_the_longer_of_two_files_is_kept_even_between_two_checksums(pictures, monkeypatch):
+    monkeypatch.setattr("edgefish.runtime.sources.identity.TRAIL_STEP", 2)
+    names = [str(film(Path(f"{length}.mkv"), pictures[:length])) for length in (25, 30)]
+    assert [source.path.name for source in open_sources(cameras_for(names))] == ["30.mkv"]
 
 
 def test_a_cut_short_file_that_is_run_again_at_a_lower_rate_is_replaced(pictures):

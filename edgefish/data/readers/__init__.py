@@ -8,7 +8,7 @@ from edgefish.core.parallel import Progress, no_progress
 from edgefish.data.readers.coco import NOTHING_DRAWN, read_coco
 from edgefish.data.readers.cvat import read_cvat
 from edgefish.data.readers.folder import Folder
-from edgefish.data.readers.labelme import UNCHECKED, read_labelme
+from edgefish.data.readers.labelme import UNCHECKED, read_labelme, with_splits_of_photos
 from edgefish.data.readers.masks import is_mask, read_masks
 from edgefish.data.readers.rivals import one_for_each_photo
 from edgefish.data.readers.yolo import read_yolo
@@ -22,7 +22,7 @@ def read_source(root: Path, progress: Progress = no_progress) -> Source:
     folder = Folder(root)
     documents = [path for path in folder.files if path.suffix.lower() in (".json", ".xml")]
     batches = for_each(lambda path: _read_document(path, folder), documents, progress, threads=False)
-    found = [entry for batch in batches for entry in batch]
+    found = with_splits_of_photos([entry for batch in batches for entry in batch], folder.root)
     outlined = {entry.photo.path.parent for entry in found}
     photos = [path for path in folder.photos if not is_mask(path, folder.root, outlined)]
 

@@ -2,6 +2,7 @@
 
 import base64
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -15,9 +16,8 @@ from edgefish.core.media import is_photo
 from edgefish.core.photos import open_image
 from edgefish.data.prelabels import PHOTO, is_drawn_on
 from edgefish.data.readers.folder import Folder, checked_size, malformed, only, shared_start
-from edgefish.data.sample import Split
 from edgefish.data.shapes import NO_POINTS, Bitmap, Outlines, Shape, as_points
-from edgefish.data.source import Entry, Photo, Problem, absolute, class_name, folded, split_named, split_of
+from edgefish.data.source import Entry, Photo, Problem, absolute, class_name, folded, split_of
 
 SKIPPED = Problem("skipped_shapes", "Lines and points have no area and were skipped", "Redraw them as polygons")
 UNCHECKED = Problem(
@@ -41,17 +41,25 @@ def read_labelme(path: Path, document: dict[str, Any], folder: Folder) -> Entry:
         flags = document.get("flags") or {}
         remarks = (SKIPPED,) * (None in shapes) + (UNCHECKED,) * bool(flags.get(MODEL_LABELLED))
     marked = frozenset(class_name(raw["label"]) for raw, s in zip(document["shapes"], shapes, strict=True) if not s)
-    split = split_of(path, folder.root) or _split_of_photo(photo.path, folder.root)
+    split = split_of(path, folder.root) or split_of(photo.path, folder.root)
     outlines = Outlines(path, size, tuple(filter(None, shapes)))
     prelabelled, synthetic = MODEL_LABELLED in flags, bool(flags.get(SYNTHETIC))
     return Entry(photo, size, outlines, path, "Labelme", split, (), remarks, marked, prelabelled, synthetic)
 
 
-def _split_of_photo(photo: Path, data: Path) -> Split | None:
-    """Pre-labels point at photos outside DATA, whose folders count from where the two paths part."""
-    if photo.is_relative_to(data):
-        return split_of(photo, data)
-    return split_named(photo.parent.parts[shared_start(photo.parts, data.parts) :])
+def with_splits_of_photos(entries: list[Entry], data: Path) -> list[Entry]:
+    """Pre-labels point at photos outside DATA. Those are split as if the folder that holds them all were DATA."""
+    outside = {entry.photo.path.parent for entry in entries if not entry.photo.path.is_relative_to(data)}
+    if not outside:
+        return entries
+    first, last = min(folder.parts for folder in outside), max(folder.parts for folder in outside)
+    common = Path(*first[: shared_start(first, last)])
+    return [
+        replace(entry, split=split_of(entry.photo.path, common))
+        if not entry.split and entry.photo.path.parent in outside
+        else entry
+        for entry in entries
+    ]
 
 
 def _find_photo(path: Path, document: dict[str, Any], folder: Folder) -> Photo:

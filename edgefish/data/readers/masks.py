@@ -9,10 +9,12 @@ import numpy as np
 
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size, resize_labels
+from edgefish.core.labelme import MODEL_LABELLED
 from edgefish.core.parallel import Progress
 from edgefish.core.photos import open_image
 from edgefish.data.readers.class_lists import find_class_list
 from edgefish.data.readers.folder import Folder, checked_size
+from edgefish.data.readers.labelme import UNCHECKED
 from edgefish.data.readers.legends import COLOUR, Scan, legends, value_of
 from edgefish.data.sample import Labels, Split
 from edgefish.data.sealed_masks import intact_seal
@@ -99,8 +101,15 @@ def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress) -> li
         for (path, size, *_), legend in zip(scans, meanings, strict=True):
             mask = MaskFile(path, legend)
             split = voc_splits[path.parent].get(folded(path.stem)) or split_of(pairs[path], folder.root)
-            entries.append(Entry(Photo(pairs[path]), size, mask, path, "masks", split, declared, remarks))
+            entries.append(
+                Entry(Photo(pairs[path]), size, mask, path, "masks", split, declared, remarks + _flags(path))
+            )
     return entries
+
+
+def _flags(mask: Path) -> tuple[Problem, ...]:
+    with open_image(mask) as image:
+        return (UNCHECKED,) * (MODEL_LABELLED in image.info)
 
 
 def _read_values(path: Path) -> tuple[np.ndarray, dict[int, int]]:

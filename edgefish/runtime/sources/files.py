@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -39,11 +39,11 @@ class VideoFile(Source):
         self.start = self._stated or min(self.start, copy.start)
         self.problems += [*copy.problems, f"{copy.location} repeats {self.location}, so it was left out."]
 
-    def whole_trail(self) -> str:
+    def extent(self) -> tuple[int, str]:
+        """How many pictures it has, and their trail. It takes reading the whole file."""
         trail = Trail()
         with open_video(self.path) as video:
-            deque(trail.follow(video.packets()), maxlen=0)
-        return trail.checksums
+            return sum(1 for _ in trail.follow(video.packets())), trail.checksums
 
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
         try:
@@ -74,10 +74,10 @@ def leave_out_repeats(videos: Iterable[VideoFile]) -> set[VideoFile]:
         alike[video.opening or video.recording].append(video)
     for group in alike.values():
         files = {video.recording: video for video in group}
-        trails = {recording: video.whole_trail() if len(files) > 1 else "" for recording, video in files.items()}
-        kept: list[VideoFile] = []
-        for video in sorted(group, key=lambda video: -len(trails[video.recording])):
-            holders = (each for each in kept if trails[each.recording].startswith(trails[video.recording]))
+        extents = {recording: video.extent() if len(files) > 1 else (0, "") for recording, video in files.items()}
+        trails, kept = {video: extents[video.recording][1] for video in group}, list[VideoFile]()
+        for video in sorted(group, key=lambda video: -extents[video.recording][0]):
+            holders = (each for each in kept if trails[each].startswith(trails[video]))
             if holder := next((each for each in holders if same_part(each.camera.region, video.camera.region)), None):
                 holder.stand_for(video)
                 repeats.add(video)
