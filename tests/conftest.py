@@ -1,9 +1,10 @@
 import hashlib
 import signal
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
-import numpy as np
 import pytest
 
 from edgefish.core.geometry import Size
@@ -82,30 +83,27 @@ def made_once(tmp_path_factory, worker_id):
 
 @pytest.fixture(scope="session")
 def quick_exports(made_once):
-    """Exports calibrate on fewer pictures and compare fewer, and no network is traced or painted twice."""
+    """Exports calibrate on fewer pictures, compare fewer and hardly paint. No network is traced twice at one size.
+
+    It gives a context in which patterns are painted in full.
+    """
     import onnx
 
+    from edgefish.export import patterns
     from edgefish.export.graph import trace
-    from edgefish.export.patterns import paint_patterns
     from edgefish.train.run_folder import weights_bytes
 
-    def digest(network):
-        return hashlib.sha256(weights_bytes(network.state_dict())).hexdigest()
-
     def traced_once(network, size):
-        name = f"traces/{digest(network)}-{size}.onnx"
-        return onnx.load(made_once(name, lambda path: onnx.save(trace(network, size), path)))
-
-    def painted_once(network, spec, size):
-        name = f"patterns/{digest(network)}-{size}-{spec.lesion_threshold}.npy"
-        return np.load(made_once(name, lambda path: np.save(path, paint_patterns(network, spec, size))))
+        digest = hashlib.sha256(weights_bytes(network.state_dict())).hexdigest()
+        return onnx.load(made_once(f"traces/{digest}-{size}.onnx", lambda path: onnx.save(trace(network, size), path)))
 
     with pytest.MonkeyPatch.context() as patch:
+        usual_steps = patterns.MOST_STEPS
         patch.setattr("edgefish.export.shape.trace", traced_once)
-        patch.setattr("edgefish.export.shape.paint_patterns", painted_once)
+        patch.setattr("edgefish.export.patterns.MOST_STEPS", 3)
         patch.setattr("edgefish.export.shape.CALIBRATION_PICTURES", 24)
         patch.setattr("edgefish.export.gate.AGREEMENT_PICTURES", 32)
-        yield
+        yield partial(mock.patch.object, patterns, "MOST_STEPS", usual_steps)
 
 
 @pytest.fixture(scope="session")
@@ -126,8 +124,9 @@ def tank_run(made_once, tank_photos, quick_exports):
 
 
 @pytest.fixture(scope="session")
-def tank_model(made_once, tank_run):
-    return made_once("tank/tank.edgefish", lambda file: succeeds("export", tank_run, "--int8", "--out", file))
+def tank_model(made_once, tank_run, quick_exports):
+    with quick_exports():
+        return made_once("tank/tank.edgefish", lambda file: succeeds("export", tank_run, "--int8", "--out", file))
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 """One input shape on its way out: its float graph, its one calibration, and reduced graphs that pass its gate."""
 
 from collections.abc import Collection
-from functools import cache
+from functools import cache, cached_property
 
 import onnx
 
@@ -57,8 +57,12 @@ class ShapeExport:
                 f"Fewer than {ENOUGH_DISEASED} validation pictures have lesions, so lesion IoU cannot be held to "
                 "--max-drop. Agreement with the float model decides."
             )
-        self.references = References(paint_patterns(network, spec, self.size), spec, self.original)
-        self._calibration = cache(self.calibrate)
+        self._network, self._calibration = network, cache(self.calibrate)
+
+    @cached_property
+    def references(self) -> References:
+        spec = self.gate.spec
+        return References(paint_patterns(self._network, spec, self.size), spec, self.original)
 
     def calibrate(self) -> Calibration:
         return calibrate(self.model, (network_input(picture, self.size, self.gate.spec) for picture in self._pictures))
