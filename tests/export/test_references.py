@@ -44,7 +44,7 @@ def test_they_notice_the_loss_of_the_bodies_the_lesions_or_any_disease(tank_mode
     faults = [Scores(maps - 50 * lost[:, None, None], disease) for lost in np.eye(3)[:2]]
     faults += [Scores(maps, disease - 50 * lost[:, None, None]) for lost in np.eye(disease.shape[1])]
     for scores in faults:
-        assert agreement(model.spec, [references["expected"]], [scores]) < LEAST_AGREEMENT
+        assert agreement(model.spec, [references["expected"]], [scores]) < 0.8 < LEAST_AGREEMENT
 
 
 def test_a_large_input_repeats_a_smaller_pattern(tank_run, monkeypatch):

@@ -22,6 +22,7 @@ class Scan(NamedTuple):
     colours: dict[int, int]  # each value in the mask -> how it looks, 0xRRGGBB
     paletted: bool
     commonest: int  # of a palette's indices
+    model_labelled: bool
 
 
 def _voc_colour(index: int) -> int:

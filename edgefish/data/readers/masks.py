@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL.Image import Image
 
 from edgefish.core.errors import InputError
 from edgefish.core.geometry import Size, resize_labels
@@ -48,7 +49,8 @@ class MaskFile:
         return frozenset(real_classes(self.legend.values()))
 
     def draw(self, ids: Mapping[str, int], body: int | None, size: Size) -> Labels:
-        values = resize_labels(_read_values(self.path)[0], size)
+        with open_image(self.path) as image:
+            values = resize_labels(_values_of(image)[0], size)
         mask = np.zeros(values.shape, np.uint8)
         for value, name in self.legend.items():
             if index := ids.get(name):
@@ -71,7 +73,8 @@ def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress) -> li
         return [stem + suffix for suffix in (".png", ".tif", ".tiff", ".bmp", ".jpg") for stem in stems]
 
     def scan(path: Path) -> Scan:
-        values, palette = _read_values(path)
+        with open_image(path) as image:
+            model_labelled, (values, palette) = MODEL_LABELLED in image.info, _values_of(image)
         size = checked_size(Photo(pairs[path]), Size.of(values), path)
         # Masks are long runs, so look at few pixels.
         starts = np.append(0, np.flatnonzero(np.diff(flat := values.ravel())) + 1)
@@ -80,7 +83,7 @@ def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress) -> li
             raise InputError(f"{path} has {len(found):,} colours. Save masks as PNG, without smoothing.")
         colours = {value: palette.get(value, _plain_colour(value)) for value in found}
         commonest = int(np.bincount(runs, np.diff(starts, append=flat.size)).argmax()) if palette else 0
-        return Scan(path, size, colours, bool(palette), commonest)
+        return Scan(path, size, colours, bool(palette), commonest, model_labelled)
 
     pairs = folder.pair(photos, MASK_FOLDERS, mask_names)
     pairs = {path: photo for path, photo in pairs.items() if not intact_seal(path)}  # a prediction is no label
@@ -98,31 +101,23 @@ def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress) -> li
         used = sorted(pair for legend in meanings for pair in legend.items())
         declared = real_classes(classes.names.values() if classes else (name for _, name in used))
         remarks = (UNNAMED,) * (not classes and len(declared) > 1)
-        for (path, size, *_), legend in zip(scans, meanings, strict=True):
-            mask = MaskFile(path, legend)
+        for (path, size, *_, model_labelled), legend in zip(scans, meanings, strict=True):
+            mask, own = MaskFile(path, legend), remarks + (UNCHECKED,) * model_labelled
             split = voc_splits[path.parent].get(folded(path.stem)) or split_of(pairs[path], folder.root)
-            entries.append(
-                Entry(Photo(pairs[path]), size, mask, path, "masks", split, declared, remarks + _flags(path))
-            )
+            entries.append(Entry(Photo(pairs[path]), size, mask, path, "masks", split, declared, own))
     return entries
 
 
-def _flags(mask: Path) -> tuple[Problem, ...]:
-    with open_image(mask) as image:
-        return (UNCHECKED,) * (MODEL_LABELLED in image.info)
-
-
-def _read_values(path: Path) -> tuple[np.ndarray, dict[int, int]]:
+def _values_of(image: Image) -> tuple[np.ndarray, dict[int, int]]:
     """HxW class ids, or COLOUR + 0xRRGGBB where the mask is not grey; and the palette, if it has one."""
-    with open_image(path) as image:
-        if image.mode == "P":
-            image.apply_transparency()
-            entries = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)
-            counts = np.array(image.histogram()[: len(entries)])
-            return np.asarray(image), dict(enumerate(_colours(entries, counts).tolist()))
-        if (image.mode == "L" and not image.has_transparency_data) or image.mode[0] in "IF":
-            return np.asarray(image).astype(np.uint8 if image.mode == "L" else np.int32, copy=False), {}
-        return value_of(_colours(np.asarray(image.convert("RGBA")))).astype(np.int32), {}
+    if image.mode == "P":
+        image.apply_transparency()
+        entries = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)
+        counts = np.array(image.histogram()[: len(entries)])
+        return np.asarray(image), dict(enumerate(_colours(entries, counts).tolist()))
+    if (image.mode == "L" and not image.has_transparency_data) or image.mode[0] in "IF":
+        return np.asarray(image).astype(np.uint8 if image.mode == "L" else np.int32, copy=False), {}
+    return value_of(_colours(np.asarray(image.convert("RGBA")))).astype(np.int32), {}
 
 
 def _colours(rgba: np.ndarray, counts: np.ndarray | int = 1) -> np.ndarray:

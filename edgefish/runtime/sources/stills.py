@@ -35,7 +35,6 @@ class Photos(Source):
                 self._times[path] = self._stated[path] or path.stat().st_mtime
             except OSError as error:
                 self.problems.append(f"{path}: {error.strerror}. Check the file.")
-        self.recording = str(location.resolve())
         self.frame_count, self.start = len(self._times), min(self._times.values(), default=time.time())
         self.already_read: dict[str, Path] = {}  # by fingerprint, and shared by all the photos of a run
 
