@@ -14,6 +14,7 @@ from tables import lead_cell, markdown
 from edgefish.bench.comparison import over_seeds, resampled_segmentation
 from edgefish.core.files import read_toml
 from edgefish.core.parallel import no_progress
+from edgefish.data.sample import groups_of
 from edgefish.data.scoring import held_out, pixel_counts
 from edgefish.train.backend import open_run
 from edgefish.train.session import train
@@ -28,7 +29,7 @@ def scored_run(arguments, parts, seed):
     train([arguments.data], out, settings, resume=True)
     model = open_run(out)
     samples = held_out(model, [arguments.data], "test", "group", (), print, no_progress)
-    return resampled_segmentation(pixel_counts(model, samples), model.spec.classes), samples
+    return resampled_segmentation(pixel_counts(model, samples), groups_of(samples), model.spec.classes), samples
 
 
 def main():

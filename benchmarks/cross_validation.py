@@ -63,7 +63,7 @@ def main():
     parser.add_argument("--folds", type=int, nargs="+", default=range(FOLDS))
     options = parser.parse_args()
 
-    samples, counts, clips = load_dataset([options.data]).samples, [], []
+    samples, counts, groups, clips = load_dataset([options.data]).samples, [], [], []
     for fold in options.folds:
         folder, clip = options.out / str(fold), options.clips[fold]
         if not (file := folder / "model.edgefish").exists():
@@ -73,9 +73,10 @@ def main():
         model = edgefish.load(file)
         tested = load_dataset([folder / "data"], classes=model.spec.classes, known_splits=model.splits)
         counts += pixel_counts(model, tested.split("test"))
+        groups += [sample.group * FOLDS + fold for sample in tested.split("test")]  # each fold numbers its own
         clips.append(clip_row(model, clip))
     scores = summarise(counts, model.spec.classes, model.spec.min_lesion_share)
-    print(markdown(["Photos", *accuracy_header()], [[len(counts), *accuracy_cells(counts, model.spec)]]))
+    print(markdown(["Photos", *accuracy_header()], [[len(counts), *accuracy_cells(counts, groups, model.spec)]]))
     named, right = scores["disease_named"] or 0, scores["disease_accuracy"] or 0
     print(f"\nIt names the disease of {named:.0%} of those found, and {right:.0%} of them rightly.\n")
     print(markdown(["Clip", "Passages", "Large enough", "Assessed", "Flagged"], clips))

@@ -19,6 +19,7 @@ from edgefish.bench.comparison import resampled_segmentation
 from edgefish.core.geometry import resize_labels
 from edgefish.core.metrics import count_pixels
 from edgefish.data.dataset import load_dataset
+from edgefish.data.sample import groups_of
 from edgefish.data.scoring import pixel_counts
 
 PEERS = {"yolo": "YOLO26n-sem", "unet": "U-Net", "deeplabv3plus": "DeepLabV3+"}
@@ -57,13 +58,13 @@ def main():
     epochs = {peer: trained(options, peer, spec)["epochs"] for peer in options.peers}
     rows = []
     for name, samples in (("test", data.split("test")), ("val and test", data.split("val") + data.split("test"))):
-        ours = pixel_counts(model, samples)
-        rows.append([name, "edgefish", *accuracy_cells(ours, model.spec), ""])
+        ours, groups = pixel_counts(model, samples), groups_of(samples)
+        rows.append([name, "edgefish", *accuracy_cells(ours, groups, model.spec), ""])
         for peer in options.peers:
             theirs = counted(options.out / peer / "masks", samples, model.spec.classes)
-            pair = ([resampled_segmentation(counts, model.spec.classes)] for counts in (ours, theirs))
-            ahead = lead_cell(*pair, samples)
-            rows.append([name, f"{PEERS[peer]}, {epochs[peer]} epochs", *accuracy_cells(theirs, model.spec), ahead])
+            pair = ([resampled_segmentation(counts, groups, model.spec.classes)] for counts in (ours, theirs))
+            cells = *accuracy_cells(theirs, groups, model.spec), lead_cell(*pair, samples)
+            rows.append([name, f"{PEERS[peer]}, {epochs[peer]} epochs", *cells])
     print(markdown(["Split", "Model", *accuracy_header(), "Our lead in lesion IoU"], rows))
 
 

@@ -1,6 +1,6 @@
 """Markdown tables, as the docs hold them."""
 
-from edgefish.bench.comparison import paired_bootstrap
+from edgefish.bench.comparison import count_telling, paired_bootstrap
 from edgefish.core.metrics import lesion_iou_interval, summarise
 
 
@@ -13,10 +13,10 @@ def accuracy_header():
     return ["Lesion IoU (95% interval)", "Lesion Boundary IoU", "Body IoU", "Diseased found", "Healthy flagged"]
 
 
-def accuracy_cells(counts, spec):
+def accuracy_cells(counts, groups, spec):
     scores, (low, high) = (
         summarise(counts, spec.classes, spec.min_lesion_share),
-        lesion_iou_interval(counts, spec.classes),
+        lesion_iou_interval(counts, groups, spec.classes),
     )
     rates = ("sensitivity", "diseased_images"), ("false_alarm_rate", "healthy_images")
     return [
@@ -28,6 +28,6 @@ def accuracy_cells(counts, spec):
 
 def lead_cell(runs, others, samples):
     """In lesion IoU. As in `edgefish compare`, too few diseased pictures give no interval."""
-    lead = paired_bootstrap(runs, others, sum(bool(sample.diseases) for sample in samples))["lesion_iou"]
+    lead = paired_bootstrap(runs, others, count_telling(samples))["lesion_iou"]
     ends = " to ".join(f"{100 * end:+.1f}" for end in lead["interval"] or ())
     return f"{100 * lead['difference']:+.1f}" + f" ({ends})" * bool(ends)

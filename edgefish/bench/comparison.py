@@ -9,19 +9,27 @@ from scipy import stats
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.metrics import Counts, mean_scores, number, resampled_sums
+from edgefish.data.sample import ClassSample, Sample, groups_of
 
 # Each figure on the pictures as they are (element 0), then on every bootstrap resample of them.
 Resampled = dict[str, np.ndarray]
 
 
-def resampled_segmentation(pictures: Sequence[Counts], classes: ClassScheme) -> Resampled:
-    confusion = resampled_sums(np.stack([picture.confusion for picture in pictures]))
-    bands = resampled_sums(np.stack([picture.bands for picture in pictures]))
+def resampled_segmentation(pictures: Sequence[Counts], groups: Sequence[int], classes: ClassScheme) -> Resampled:
+    confusion = resampled_sums(np.stack([picture.confusion for picture in pictures]), groups)
+    bands = resampled_sums(np.stack([picture.bands for picture in pictures]), groups)
     return mean_scores(confusion, bands, classes)
 
 
-def resampled_classification(labels: np.ndarray, probabilities: np.ndarray) -> Resampled:
-    return {"accuracy": resampled_sums(probabilities.argmax(1) == labels) / len(labels)}
+def resampled_classification(labels: np.ndarray, probabilities: np.ndarray, groups: Sequence[int]) -> Resampled:
+    right, drawn = resampled_sums(np.column_stack([probabilities.argmax(1) == labels, np.ones(len(labels))]), groups).T
+    return {"accuracy": right / drawn}
+
+
+def count_telling(samples: Sequence[Sample | ClassSample]) -> int:
+    """The different pictures that a difference rests on: those with lesions outlined, if there are any."""
+    diseased = [sample for sample in samples if isinstance(sample, Sample) and sample.diseases]
+    return len(set(groups_of(diseased or samples)))
 
 
 def over_seeds(runs: Sequence[Resampled]) -> dict[str, dict[str, Any]]:

@@ -34,6 +34,7 @@ def compare(
         raise InputError(f"Give at least one run before {AGAINST} and one after it.")
     with importing_torch("compare"):
         from edgefish.bench import comparison
+        from edgefish.data.sample import groups_of
         from edgefish.data.scoring import class_probabilities, held_out, pixel_counts
         from edgefish.data.splits import first_met
         from edgefish.train.backend import open_run
@@ -70,13 +71,11 @@ def compare(
                 )
             samples = by_classes[record.spec.classes]
             if record.spec.task == "classify":
-                scored[name] = comparison.resampled_classification(*class_probabilities(model, samples, advance))
-                telling = len(samples)
+                labels, probabilities = class_probabilities(model, samples, advance)
+                scored[name] = comparison.resampled_classification(labels, probabilities, groups_of(samples))
             else:
                 counts = pixel_counts(model, samples, progress=advance)
-                scored[name] = comparison.resampled_segmentation(counts, record.spec.classes)
-                diseased = sum(each.confusion[record.spec.classes.first_disease :].any() for each in counts)
-                telling = int(diseased) or len(samples)
+                scored[name] = comparison.resampled_segmentation(counts, groups_of(samples), record.spec.classes)
 
     result: dict[str, Any] = {"split": split, "images": len(samples)}
     lines = [f"{len(samples)} pictures of split '{split}'."]
@@ -86,6 +85,7 @@ def compare(
         rows = ((name, percent(row["mean"]), percent(row["std"]), _span(row)) for name, row in result[key].items())
         lines += [f"\n{', '.join(names)}", table(("figure", "mean", "deviation", "95% interval"), rows)]
     if others:
+        telling = comparison.count_telling(samples)
         result["paired"] = paired = comparison.paired_bootstrap(groups["runs"], groups["against"], telling)
         rows = ((name, percent(row["difference"]), _span(row), f"{row['p']:.4f}") for name, row in paired.items())
         lines += ["\nPaired bootstrap, 10,000 resamples", table(("figure", "difference", "95% interval", "p"), rows)]

@@ -40,6 +40,7 @@ def evaluate(
     import edgefish
     from edgefish.core.class_metrics import summarise_classes
     from edgefish.core.metrics import lesion_iou_interval, summarise
+    from edgefish.data.sample import groups_of
     from edgefish.data.scoring import class_probabilities, held_out, pixel_counts
 
     loaded = edgefish.load(model, backend)
@@ -56,7 +57,7 @@ def evaluate(
         else:
             counts = pixel_counts(loaded, samples, progress=advance)
             scores = summarise(counts, spec.classes, spec.min_lesion_share)
-            scores["lesion_iou_interval"] = lesion_iou_interval(counts, spec.classes)
+            scores["lesion_iou_interval"] = lesion_iou_interval(counts, groups_of(samples), spec.classes)
     used = loaded.backend_in_use()
     lines = [f"{loaded.name} on {len(samples)} pictures of split '{split}' ({used.name}).", ""]
     lines += _classifier_lines(scores) if spec.task == "classify" else _segmenter_lines(scores)

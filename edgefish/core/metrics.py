@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import cv2
@@ -123,14 +124,17 @@ def mean_scores(confusion: np.ndarray, bands: np.ndarray, classes: ClassScheme) 
     }
 
 
-def resampled_sums(values: np.ndarray, resamples: int = RESAMPLES) -> np.ndarray:
+def resampled_sums(values: np.ndarray, groups: Sequence[int], resamples: int = RESAMPLES) -> np.ndarray:
     """Sums over the first axis, the pictures: as they are, then in each bootstrap resample.
 
-    The draws are always the same, which pairs one model's figures with another's.
+    Pictures of one group are copies, which tell no more than one, so they are drawn together. The draws are always the
+    same, which pairs one model's figures with another's.
     """
-    count, random, values = len(values), np.random.default_rng(0), values.astype(np.float64)
+    places = {group: place for place, group in enumerate(dict.fromkeys(groups))}
+    count, random, totals = len(places), np.random.default_rng(0), np.zeros((len(places), *values.shape[1:]))
+    np.add.at(totals, [places[group] for group in groups], values)
     draws = (random.multinomial(count, np.full(count, 1 / count), 100) for _ in range(resamples // 100))
-    return np.concatenate([[values.sum(0)], *(np.tensordot(drawn, values, 1) for drawn in draws)])
+    return np.concatenate([[totals.sum(0)], *(np.tensordot(drawn, totals, 1) for drawn in draws)])
 
 
 def number(value: float) -> float | None:
@@ -174,9 +178,9 @@ def summarise(pictures: Sequence[Counts], classes: ClassScheme, min_lesion_share
     }
 
 
-def lesion_iou_interval(pictures: Sequence[Counts], classes: ClassScheme) -> list[float] | None:
-    """The 95% bootstrap interval over pictures."""
+def lesion_iou_interval(pictures: Sequence[Counts], groups: Sequence[int], classes: ClassScheme) -> list[float] | None:
+    """The 95% bootstrap interval over groups of copies."""
     overlaps = pooled_overlap(np.stack([picture.confusion for picture in pictures]), classes.first_disease)
-    if np.count_nonzero(overlaps[:, 1]) < 2:
+    if len(set(compress(groups, overlaps[:, 1]))) < 2:
         return None
-    return np.nanpercentile(band_scores(resampled_sums(overlaps, 1000)[1:]), (2.5, 97.5)).tolist()
+    return np.nanpercentile(band_scores(resampled_sums(overlaps, groups, 1000)[1:]), (2.5, 97.5)).tolist()

@@ -22,7 +22,7 @@ from edgefish.data.source import (
     split_named,
     split_of,
 )
-from edgefish.data.splits import Candidate, SplitBy, homes_of_leaked, split_photos
+from edgefish.data.splits import Candidate, SplitBy, homes_of_leaked, repeats_left_out, split_photos
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,10 @@ class ClassFolders:
     homes: dict[str, str]  # the key of each of those -> the split of its copy
 
     def dataset(self) -> Dataset[ClassSample]:
-        return Dataset.of(self.classes, self.samples, list(map(str, self.problems)), self.homes)
+        # One file in two classes stays in both, since nothing says which is right.
+        once = {s.path if s.split == "train" else (s.key, s.split, s.label): s for s in self.samples}
+        notes = [*map(str, self.problems), *repeats_left_out(len(self.samples) - len(once))]
+        return Dataset.of(self.classes, list(once.values()), notes, self.homes)
 
 
 def load_class_folders(

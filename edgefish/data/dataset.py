@@ -27,7 +27,7 @@ from edgefish.data.source import (
     for_each,
     split_of,
 )
-from edgefish.data.splits import Candidate, Placement, SplitBy, homes_of_leaked, split_photos
+from edgefish.data.splits import Candidate, Placement, SplitBy, homes_of_leaked, repeats_left_out, split_photos
 
 LEAST_CHECKED: dict[Split, int] = {"val": 5, "test": 1}  # val must still be able to pick an epoch
 
@@ -68,8 +68,8 @@ def load_dataset(
     found = survey(paths, body_class, healthy, classes, known_splits, split_by, ratios, progress)
     notes = [*found.notes, *map(str, found.problems)]
     unleaked = {index for index, place in enumerate(found.placements) if not place.leaked}
-    if twice := {index for index in found.repeats & unleaked if found.samples[index].split != "train"}:
-        notes.append(f"Left out of the scores: {counted(len(twice), 'repeat')} of the very same file.")
+    twice = {index for index in found.repeats & unleaked if found.samples[index].split != "train"}
+    notes += repeats_left_out(len(twice))
     samples = [found.samples[index] for index in sorted(unleaked - twice)]
     # A model agrees with its own outlines, so they are scored only where a split has too few other lesions.
     telling = Counter(s.split for s in samples if not s.model_labelled and (s.diseases or not found.classes.diseases))

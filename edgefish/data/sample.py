@@ -1,6 +1,6 @@
 """One labelled picture, and a set of them, whatever format they came from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar, get_args
@@ -51,6 +51,10 @@ class ClassSample:
     label: int  # its place among the diseases
     group: int  # shared by copies of one photo, unless the split is by file
     read_photo: Callable[[Size], np.ndarray] = field(repr=False)  # uint8 RGB at exactly that size
+
+
+def groups_of(samples: Iterable[Sample | ClassSample]) -> list[int]:
+    return [sample.group for sample in samples]
 
 
 Kind = TypeVar("Kind", Sample, ClassSample)

@@ -84,6 +84,10 @@ def homes_of_leaked(placements: Iterable[Placement]) -> dict[str, str]:
     return {place.key: place.home for place in placements if place.leaked}
 
 
+def repeats_left_out(count: int) -> list[str]:
+    return [f"Left out of the scores: {counted(count, 'repeat')} of the very same file."] * bool(count)
+
+
 def assign_splits(
     candidates: Sequence[Candidate],
     grouping: Grouping,

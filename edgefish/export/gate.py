@@ -98,7 +98,7 @@ class Gate:
             return []
         names, first = self.spec.classes.names, self.spec.classes.first_disease
         both = np.array([[picture.confusion for picture in side] for side in (self._counts, counts)])
-        sums = partial(resampled_sums, resamples=500)
+        sums = partial(resampled_sums, groups=range(len(counts)), resamples=500)
         resampled = np.stack([sums(side) for side in both])
         before, after = np.nan_to_num(class_scores(resampled)["iou"])
         judged = both[0].sum((0, 2)) >= ENOUGH_PIXELS

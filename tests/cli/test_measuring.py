@@ -85,7 +85,7 @@ def test_compare_takes_the_same_classes_in_another_order(tank_run, tmp_path):
 def test_the_intervals_are_students_and_the_bootstraps():
     random, labels = np.random.default_rng(0), np.zeros(300, int)
     right = random.random((5, 300)) < 0.8
-    runs = [resampled_classification(labels, np.column_stack([row, ~row])) for row in right]
+    runs = [resampled_classification(labels, np.column_stack([row, ~row]), range(300)) for row in right]
     means = right.mean(1)
     assert over_seeds(runs)["accuracy"]["interval"] == pytest.approx(
         stats.t.interval(0.95, 4, means.mean(), stats.sem(means))
@@ -94,8 +94,18 @@ def test_the_intervals_are_students_and_the_bootstraps():
     assert paired_bootstrap(runs[:1], runs[1:2])["accuracy"]["interval"] == pytest.approx(expected, abs=0.005)
 
 
+def test_copies_make_a_classifier_no_surer():
+    right = np.random.default_rng(0).random(20) < 0.7
+    once, copied = (
+        resampled_classification(np.zeros(len(groups), int), np.column_stack([right, ~right])[groups], groups)
+        for groups in (np.arange(20), np.tile(np.arange(20), 6))
+    )
+    assert copied["accuracy"] == pytest.approx(once["accuracy"]) and once["accuracy"].std() > 0.05
+
+
 def test_a_few_pictures_that_all_agree_prove_nothing():
-    right, wrong = (resampled_classification(np.zeros(3, int), np.array([row] * 3)) for row in ((1, 0), (0, 1)))
+    labels = np.zeros(3, int)
+    right, wrong = (resampled_classification(labels, np.array([row] * 3), range(3)) for row in ((1, 0), (0, 1)))
     assert paired_bootstrap([right], [wrong], 3)["accuracy"] == {"difference": 1, "interval": None, "p": 0.25}
 
 

@@ -51,8 +51,11 @@ def test_scores_equal_independent_implementations(seed):
     assert scores["boundary_iou"] == pytest.approx(np.mean(by_class))
     assert scores["lesion_boundary_iou"] == pytest.approx(boundary_iou(pairs, lambda mask: mask >= 2))
     assert scores["per_class"]["never seen"]["iou"] is None
-    low, high = lesion_iou_interval([count_pixels(*pair, CLASSES) for pair in pairs], CLASSES)
+    counts, groups = [count_pixels(*pair, CLASSES) for pair in pairs], list(range(len(pairs)))
+    low, high = lesion_iou_interval(counts, groups, CLASSES)
     assert low < scores["lesion_iou"] < high
+    assert lesion_iou_interval(counts * 5, groups * 5, CLASSES) == pytest.approx([low, high])
+    assert lesion_iou_interval(counts, [0] * len(counts), CLASSES) is None
 
 
 def test_the_band_is_the_papers_15_pixels_at_512():
@@ -109,7 +112,7 @@ def test_compare_and_eval_both_leave_unnamed_lesions_out_of_their_means():
     counts = [count_pixels(blobs(random, (60, 80)), blobs(random, (60, 80)), classes) for _ in range(3)]
     scores = summarise(counts, classes, 0.005)
     assert scores["miou"] == pytest.approx(np.mean([scores["per_class"][name]["iou"] for name in classes.names[:3]]))
-    for name, values in resampled_segmentation(counts, classes).items():
+    for name, values in resampled_segmentation(counts, range(3), classes).items():
         assert values[0] == pytest.approx(scores[name])
 
 

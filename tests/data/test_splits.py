@@ -4,12 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from edgefish.data.class_folders import load_class_folders
 from edgefish.data.dataset import load_dataset
 from edgefish.data.grouping import Grouping
 from edgefish.data.source import Photo
 from edgefish.data.splits import Candidate, assign_splits
 from tests.command import move_cache
-from tests.data.files import ULCER, box, labelme, texture
+from tests.data.files import ULCER, box, labelme, save, texture
 
 RATIOS = (0.8, 0.1, 0.1)
 
@@ -111,3 +112,17 @@ def test_the_very_same_file_is_scored_once(tmp_path, redrawn):
     dataset = load_dataset([tmp_path])
     assert [sample.path.stem for sample in dataset.samples] == ["a"] and "1 repeat" in dataset.notes[-1]
     assert any("outlined differently" in note for note in dataset.notes) == redrawn
+
+
+def test_a_classifier_scores_the_very_same_file_once_in_each_of_its_classes(tmp_path):
+    for name, seed in {
+        "test/sick/a": 0,
+        "test/sick/b": 0,
+        "test/well/a": 0,
+        "train/sick/c": 1,
+        "train/sick/d": 1,
+    }.items():
+        save(tmp_path / f"{name}.png", texture(seed))
+    dataset = load_class_folders([tmp_path], ratios=(1, 0, 0)).dataset()
+    assert [sample.label for sample in dataset.split("test")] == [0, 1] and len(dataset.split("train")) == 2
+    assert "1 repeat" in dataset.notes[-1]
