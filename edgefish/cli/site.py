@@ -24,6 +24,7 @@ from edgefish.core.outputs import STORE_NAME
 from edgefish.core.parallel import Progress, no_progress
 from edgefish.monitor.claims import claim
 from edgefish.monitor.history import FileRun, beginning, file_runs, open_history
+from edgefish.monitor.review import answered_on_files
 from edgefish.monitor.settings import MonitorSettings
 from edgefish.monitor.sinks import TABLES, Monitor
 from edgefish.monitor.tables import header_of, is_unedited
@@ -120,6 +121,7 @@ def run_site(
         note(f"The inspector: {inspector.caution}")
     loop = Loop(model, site, inspector)
     earlier = file_runs(out) if files else []
+    answered = answered_on_files(out) if earlier else set()
     _keep_times(files, earlier)
     with _on_signals(loop.stop), ExitStack() as parts:
         views = {(one.camera.tank, one.identity): one.camera.name for one in sources if one.live}
@@ -133,6 +135,11 @@ def run_site(
         summary = loop.run(sources, monitor, viewers, progress, duration)
     if earlier:
         summary.problems.extend(_departures(earlier, file_runs(out)))
+    if answered and (voided := answered - answered_on_files(out)):
+        summary.problems.append(
+            f"{len(voided)} answer(s) of the review no longer count, since this run replaced their passages. "
+            "Review the new ones, or run again with the earlier model and settings."
+        )
     return Outcome(summary, [*monitor.written, *videos.written])
 
 

@@ -60,6 +60,14 @@ def read_reviews(history: History) -> list[Review]:
     ]
 
 
+def answered_on_files(folder: Path) -> set[int]:
+    """The lots with an answer whose passage is still stored."""
+    with explained(folder), closing(open_store(folder)) as store:
+        query = """SELECT lot FROM reviews CROSS JOIN passages USING (lot) JOIN sources ON sources.id = source
+            WHERE recording IS NOT NULL"""
+        return {lot for (lot,) in store.execute(query)}
+
+
 def fair_sample(reviews: Sequence[Review], read: Sequence[tuple[Source, tuple[float, float]]]) -> list[Review]:
     """The answers that are a random sample of the passages in `read`: those on nearly all of a verdict's lowest lots.
 

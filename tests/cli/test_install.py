@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 from edgefish.data.synthetic import write_clip
@@ -30,7 +31,10 @@ def test_the_base_install_predicts_runs_and_reports(tank_model, few_photos, tmp_
     scripts = tmp_path / "venv" / ("Scripts" if sys.platform == "win32" else "bin")
     uv = sys.executable, "-m", "uv"
     succeed(*uv, "venv", "--python", oldest_python(), "venv")
-    succeed(*uv, "pip", "install", "--python", "venv", Path(__file__).parents[2])
+    succeed(*uv, "build", "--sdist", "--out-dir", "dist", Path(__file__).parents[2])
+    with tarfile.open(sdist := next(tmp_path.glob("dist/*.tar.gz"))) as packed:  # none of the clone's other folders
+        assert {name.split("/")[1] for name in packed.getnames() if name.count("/") > 1} == {"edgefish"}
+    succeed(*uv, "pip", "install", "--python", "venv", sdist)
     installed = succeed(*uv, "pip", "freeze", "--python", "venv")
     assert "onnxruntime" in installed and "torch" not in installed
 

@@ -16,6 +16,7 @@ from edgefish.core.errors import InputError
 from edgefish.core.geometry import Fit, Size
 from edgefish.core.records import SourceClosed
 from edgefish.monitor.history import open_history
+from edgefish.monitor.review import list_samples, next_question, read_reviews, save_answer
 from edgefish.monitor.rows import SourceRows
 from edgefish.runtime.inspection import Case, Inspector
 from edgefish.runtime.jobs import End, Inbox, in_batches
@@ -203,6 +204,19 @@ def test_a_file_that_leaves_its_tank_is_warned_of():
     assert ["no longer count in '1'" in str(each.summary.problems) for each in outcomes] == [False, False, True]
 
 
+def test_answers_that_a_rerun_voids_are_warned_of():
+    clip, out = film(Path("card.mp4"), crossing()), Path("out")
+    run_files(stand_in(), [clip], out)
+    with open_history([out]) as history:
+        assert save_answer(out, next_question(history, list_samples(history)[0]).lot, "lesion")
+    assert not run_files(stand_in(), [clip], out).summary.problems
+    changed = run_files(stand_in(), [clip], out, thresholds={"lesion": 0.6})
+    assert "1 answer(s) of the review no longer count" in changed.summary.problems[0]
+    assert not run_files(stand_in(), [clip], out).summary.problems
+    with open_history([out]) as history:
+        assert [review.answer for review in read_reviews(history)] == ["lesion"]
+
+
 def test_a_file_whose_fish_were_left_unjudged_is_not_complete():
     inspector, records = Inspector(stand_in().spec, ByColour(), Thresholds(), Timings()), []
     for item in (SourceClosed("a", 1, True), Case("a", 0, 1, [], 2), *(SourceClosed(name, 1, True) for name in "ab")):
@@ -226,6 +240,14 @@ def test_a_copy_of_a_photo_is_counted_once(tmp_path):
     shutil.copy("fish.png", "fish (1).png")
     summary = watch(tmp_path, tmp_path / "fish.png").summary
     assert summary.passages == 1 and sum("repeats" in problem for problem in summary.problems) == 2
+
+
+def test_a_folder_that_is_given_twice_is_warned_of_briefly(tmp_path):
+    for index in range(8):
+        Image.fromarray(paint(Painted(0.3 + index / 20))).save(f"{index}.png")
+    summary = watch(tmp_path, tmp_path).summary
+    assert summary.passages == 8 and len(summary.problems) < 8
+    assert sum(int(problem.split()[0]) if "more photo" in problem else 1 for problem in summary.problems) == 8
 
 
 def test_a_clip_that_is_removed_before_its_turn_leaves_the_others_alone():

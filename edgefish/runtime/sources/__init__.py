@@ -67,7 +67,7 @@ def open_sources(cameras: Sequence[Camera], folder: Path = Path(), out: Path | N
         if isinstance(source, Photos):
             own = source.camera.region
             part = next((region for region in photos_read if same_part(region, own)), own)
-            source.already_read = photos_read.setdefault(part, {})
+            source.share(photos_read.setdefault(part, {}))
         source.camera = source.camera.model_copy(update={"name": names.take(source.camera.name)})
     return sources
 

@@ -15,6 +15,7 @@ from edgefish.runtime.sources.base import EarlierStart, Gap, Shot, Source
 from edgefish.runtime.sources.identity import pixels_fingerprint
 
 ENOUGH_DETAIL = Size(2000, 2000)  # a larger JPEG is decoded reduced, to no less than this
+NAMED_REPEATS = 5
 
 
 class Photos(Source):
@@ -36,7 +37,13 @@ class Photos(Source):
             except OSError as error:
                 self.problems.append(f"{path}: {error.strerror}. Check the file.")
         self.frame_count, self.start = len(self._times), min(self._times.values(), default=time.time())
-        self.already_read: dict[str, Path] = {}  # by fingerprint, and shared by all the photos of a run
+        self._claimed: dict[str, Path] = {}
+
+    def share(self, claimed: dict[str, Path]) -> None:
+        """`claimed` has the first path to each file, and to each fingerprint, among all the photos of a run."""
+        self._claimed = claimed
+        for path in self._times:
+            claimed.setdefault(str(path.resolve()), path)
 
     def keep_times(self, earlier: EarlierStart) -> None:
         self._earlier = earlier
@@ -44,17 +51,23 @@ class Photos(Source):
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
         from edgefish.core.photos import photo_size, read_photo
 
+        repeats = []
         for path, taken in sorted(self._times.items(), key=lambda item: item[1]):
-            try:
-                size = photo_size(path)
-                photo = Still(read_photo(path, Fit(size, ENOUGH_DETAIL).content), size)
-            except InputError as error:
-                self.problems.append(str(error))
-                continue
-            recording = pixels_fingerprint(photo.pixels)
-            if (first := self.already_read.setdefault(recording, path)) is not path:
-                self.problems.append(f"{path} repeats {first}, so it was left out.")
+            location = str(path.resolve())
+            if (first := self._claimed.setdefault(location, path)) is path:
+                try:
+                    size = photo_size(path)
+                    photo = Still(read_photo(path, Fit(size, ENOUGH_DETAIL).content), size)
+                except InputError as error:
+                    self.problems.append(str(error))
+                    continue
+                first = self._claimed.setdefault(recording := pixels_fingerprint(photo.pixels), path)
+            if first is not path:
+                repeats.append(f"{path} repeats {first}, so it was left out.")
                 continue
             taken = self._stated[path] or min(taken, self._earlier(recording))
-            yield Shot(photo, taken, 0.0, time.perf_counter(), photo=(str(path.resolve()), recording))
+            yield Shot(photo, taken, 0.0, time.perf_counter(), photo=(location, recording))
+        self.problems += repeats[:NAMED_REPEATS]
+        if unnamed := len(repeats[NAMED_REPEATS:]):
+            self.problems.append(f"{unnamed} more photo(s) in {self.location} are repeats, and were left out.")
         self.complete = True
