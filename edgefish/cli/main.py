@@ -15,6 +15,7 @@ from edgefish.cli.device import build, doctor
 from edgefish.cli.evaluate import evaluate
 from edgefish.cli.explain import explain
 from edgefish.cli.export import export
+from edgefish.cli.output import show_error
 from edgefish.cli.predict import predict
 from edgefish.cli.report import report, review, snapshot
 from edgefish.cli.run import run
@@ -70,10 +71,10 @@ def main() -> None:
     try:
         app(expanded(sys.argv[1:]) if sys.platform == "win32" else None)
     except EdgefishError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        show_error(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:  # a full disk, or an --out that cannot be written
         if not error.errno:
             raise
-        print(f"Error: {f'{error.filename}: ' if error.filename else ''}{error.strerror}.", file=sys.stderr)
+        show_error(f"{f'{error.filename}: ' if error.filename else ''}{error.strerror}.")
         sys.exit(2 if error.errno in BAD_PATH or getattr(error, "winerror", 0) == INVALID_NAME else 1)

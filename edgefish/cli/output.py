@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,11 +22,16 @@ PhotosArgument = Annotated[list[Path], typer.Argument(metavar="PATH", help="Phot
 BACKEND_HELP = "auto, tensorrt or onnxruntime; for a run folder auto, cuda or cpu."
 BackendOption = Annotated[str, typer.Option(help=BACKEND_HELP)]
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace what --out already holds.")]
+ADDRESS_AS_PATH = r"(?i)\b(?:rtsps?|https?):[/\\](?!/)\S*[^\s:.]"  # a Path drops a slash, and keeps the password
 
 
 def note(message: str) -> None:
     """A remark along the way. It goes to standard error, which keeps --json clean."""
     print(message, file=sys.stderr, flush=True)
+
+
+def show_error(message: str) -> None:
+    note(f"Error: {re.sub(ADDRESS_AS_PATH, 'a network address', message)}")
 
 
 @contextmanager
@@ -47,7 +53,7 @@ class Refusals(list[str]):
     """One file that cannot be read stops none of the others."""
 
     def add(self, message: str) -> None:
-        note(f"Error: {message}")
+        show_error(message)
         self.append(message)
 
     def fail_if_any(self, total: int, things: str) -> None:

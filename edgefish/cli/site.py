@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from datetime import tzinfo
 from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -122,13 +123,13 @@ def run_site(
     loop = Loop(model, site, inspector)
     earlier = file_runs(out) if files else []
     answered = answered_on_files(out) if earlier else set()
-    _keep_times(files, earlier)
     with _on_signals(loop.stop), ExitStack() as parts:
         views = {(one.camera.tank, one.identity): one.camera.name for one in sources if one.live}
         for view, name in views.items():
             parts.enter_context(claim(out, view, name))
         videos = parts.enter_context(OverlayVideos(out, sources if overlay else []))
         monitor = parts.enter_context(closing(Monitor(out, site, serve=serve)))
+        _settle_times(files, earlier, monitor.zone)
         if monitor.url:
             note(f"Live view: {monitor.url}")
         viewers = [videos, monitor.viewer] if monitor.viewer else [videos]
@@ -158,10 +159,10 @@ def _departures(before: Sequence[FileRun], after: Sequence[FileRun]) -> Iterator
         yield f"{count} file(s) no longer count in '{tank}'. If they should, run them again with that tank."
 
 
-def _keep_times(files: Sequence[Source], earlier: Sequence[FileRun]) -> None:
+def _settle_times(files: Sequence[Source], earlier: Sequence[FileRun], zone: tzinfo | None) -> None:
     starts = {run.beginning: run.opened for run in earlier if run.opened >= CLOCK_WAS_SET}
     for source in files:
-        source.keep_times(lambda recording: starts.get(beginning(recording), math.inf))
+        source.settle_times(lambda recording: starts.get(beginning(recording), math.inf), zone)
 
 
 @contextmanager

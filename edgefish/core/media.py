@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
 
 CLOCK_WAS_SET = 1136073600  # 2006: a camera whose clock was never set gives an earlier time
@@ -29,13 +29,17 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def plausible_time(stated: datetime) -> float | None:
-    """One that names no time zone is in this computer's."""
+def plausible_time(stated: datetime) -> datetime | None:
     in_range = 2000 < stated.year <= datetime.now().year + 1  # on Windows, some others have no timestamp
-    return stated.timestamp() if in_range and stated.timestamp() >= CLOCK_WAS_SET else None
+    return stated if in_range and stated.timestamp() >= CLOCK_WAS_SET else None
 
 
-def time_in_name(path: Path) -> float | None:
+def moment_of(stated: datetime, zone: tzinfo | None) -> float:
+    """A time that names no zone is in `zone`, where None is this computer's."""
+    return stated.replace(tzinfo=stated.tzinfo or zone).timestamp()
+
+
+def time_in_name(path: Path) -> datetime | None:
     """Recorders name a file after its start, as in ch01_20261215100000.mp4 or 2026-12-15_10-00.mp4."""
     # Without seconds, four digits on their own may be a counter or a width.
     times = [each for each in _CLOCK.finditer(path.name) if each["seconds"] or each["colon"] or not each["apart"]]

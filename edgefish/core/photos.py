@@ -70,7 +70,7 @@ def photo_size(path: Path, *, content: bytes | None = None) -> Size:
         return Size(image.height, image.width) if exif_orientation(image) >= 5 else Size(*image.size)
 
 
-def time_taken(path: Path) -> float | None:
+def time_taken(path: Path) -> datetime | None:
     """By the photo's EXIF."""
     with suppress(InputError, *_BAD_EXIF), open_image(path) as image:
         tags = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)

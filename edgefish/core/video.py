@@ -65,7 +65,7 @@ class Video:
         self._timeline, self._smears, self._damaged = Timeline(1 / self.fps), Smears(decoder.thread_count), 0
 
     @property
-    def created(self) -> float | None:
+    def created(self) -> datetime | None:
         """When recording began, if the file says. A camera whose clock was never set does not count."""
         for tag in CREATION_TAGS:
             with suppress(KeyError, ValueError):

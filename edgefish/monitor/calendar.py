@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 DAY = 86400  # seconds
-LONGEST_FILLED_GAP = 90  # days; a device that woke up in 1970 must not fill the report with empty weeks
+LONGEST_FILLED_GAP = 730  # days; a device that woke up in 1970 must not fill the report with empty weeks
 
 Span = tuple[float, float]
 

@@ -41,7 +41,7 @@ class Monitor:
             self._recorder = Recorder(out, settings)
             parts.callback(self._recorder.store.close)
             settings = self._recorder.settings  # with those that the folder has saved
-            self.status = Status(settings.device)
+            self.zone, self.status = settings.zone, Status(settings.device)
             if serve or settings.serve.enabled:
                 self._start_server(settings, parts)
             self._alerts = self._start_alerts(settings, parts)

@@ -6,6 +6,7 @@ import pytest
 
 from edgefish.core.errors import InputError
 from edgefish.core.imports import importing_torch
+from tests.command import refusal
 
 WITH_TORCH_LOADED = """
 import atexit, sys
@@ -51,3 +52,9 @@ def test_a_name_that_the_outputs_code_page_lacks_is_no_failure(few_photos, tmp_p
 def test_a_run_loads_no_photo_decoder_until_it_needs_one():
     script = "import sys, edgefish.cli.site, edgefish.runtime.loading; assert 'PIL' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("words", [("predict", "starter"), ("data", "frames"), ("run", "--config")])
+def test_an_address_in_place_of_a_path_is_not_repeated(words, tmp_path):
+    message = refusal(*words, "rtsp://admin:Zebra1@127.0.0.1:1/live?key=Zebra2", "--out", tmp_path)
+    assert "a network address" in message and "Zebra" not in message

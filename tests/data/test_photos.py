@@ -152,7 +152,7 @@ def test_damaged_exif_never_keeps_a_photo_from_being_read(tmp_path):
         Image.new("RGB", (8, 8)).save(path, exif=bytes(damaged))
         assert read_photo(path).shape == (8, 8, 3)
         times.add(time_taken(path))
-    assert times >= {None, datetime(2026, 11, 3, 10).timestamp()}
+    assert times >= {None, datetime(2026, 11, 3, 10)}
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "avif"])

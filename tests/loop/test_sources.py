@@ -179,6 +179,15 @@ def test_an_untagged_clip_starts_when_its_name_says_or_ends_at_its_file_time(nam
     assert source.start == pytest.approx(start.timestamp() if start else 1e9 - 2, abs=0.1)
 
 
+def test_a_time_with_no_zone_is_in_the_sites_also_when_only_the_folder_knows_that():
+    Image.fromarray(paint(Painted(0.5))).save(photo := Path("20261214020000.png"))
+    run_files(stand_in(), [photo], Path("out"), time_zone="America/Santiago")
+    run_files(stand_in(), [film(Path("ch01_20261214020000.mp4"), crossing(5))], Path("out"))
+    with open_history([Path("out")]) as history:
+        starts = [source.opened for source in history.sources]
+    assert starts == [datetime(2026, 12, 14, 5, tzinfo=timezone.utc).timestamp()] * 2
+
+
 def test_joining_a_tank_of_the_same_name_is_announced():
     for folder, frames in ("a", 5), ("b", 6):
         Path(folder).mkdir()

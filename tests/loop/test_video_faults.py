@@ -153,4 +153,4 @@ def test_a_converted_or_shared_clip_keeps_the_time_of_its_recording(tmp_path, ta
         stream = container.add_stream("mpeg4", FPS)
         container.mux(stream.encode(av.VideoFrame(64, 64)) + stream.encode(None))
     with open_video(path) as video:
-        assert video.created == datetime(2026, 12, 1, 9, tzinfo=timezone.utc).timestamp()
+        assert video.created == datetime(2026, 12, 1, 9, tzinfo=timezone.utc)

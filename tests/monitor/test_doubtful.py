@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 from PIL import Image
 
@@ -35,6 +36,15 @@ def test_the_cap_holds_and_an_edited_view_is_never_touched(tmp_path):
     assert moved not in run(range(2))
     assert len(run(range(20, 29))) == 3
     assert edited.read_text() == "corrected"
+
+
+def test_a_fish_that_a_later_model_crops_differently_is_not_offered_again(tmp_path):
+    def offered(recording, seed, position, left):
+        fish = replace(*doubts([seed]), seen_at=((position, (left, 0.4, left + 0.2, 0.6)),))
+        return tmp_path / "doubtful" in store(tmp_path, opened(recording=recording), fish, closed()).written
+
+    assert offered("a-short", 0, 3.0, 0.1) and not offered("a-grown", 1, 3.04, 0.12)
+    assert offered("a-grown", 2, 3.0, 0.6) and offered("a-grown", 3, 9.0, 0.1) and offered("b", 4, 3.0, 0.1)
 
 
 def test_a_live_camera_does_not_fill_the_cap_with_one_moment(tmp_path):

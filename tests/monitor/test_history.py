@@ -63,6 +63,12 @@ def test_a_camera_is_missed_only_while_none_has_taken_its_place(tmp_path, runs, 
     assert days_not_running(tmp_path) == missing
 
 
+def test_a_fallow_season_is_not_seen(tmp_path):
+    for day in 0, 200:
+        store(tmp_path, *watched(day, 1))
+    assert days_not_running(tmp_path) == 199
+
+
 def test_a_camera_whose_days_are_all_deleted_is_still_missed(tmp_path):
     store(tmp_path, *watched(0, 1, "left"), *watched(0, 5, "right"), retention={"history_days": 1})
     assert days_not_running(tmp_path) == 2

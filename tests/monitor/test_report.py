@@ -34,6 +34,17 @@ def counts(periods):
     return [(period["start"], period["with_lesions"], period["assessed"]) for period in periods]
 
 
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="Windows cannot change a process's zone")
+@pytest.mark.parametrize(("days", "named"), [([0], "CET"), ([100], "CEST"), ([0, 100], "CET/CEST")])
+def test_the_page_names_the_zone_of_its_own_days(tmp_path, monkeypatch, request, days, named):
+    store(tmp_path, opened(recording="a"), *(passage(MONDAY + day * DAY) for day in days), time_zone=None)
+    request.addfinalizer(time.tzset)
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        assert f"times in {named}<" in report(tmp_path)[1]
+
+
 def test_prevalence_bands_and_worst_cases(tmp_path):
     shares = [0.005, 0.01, 0.04, 0.31]
     sick = [passage(MONDAY + 50, "lesion", share=share, picture=evidence()) for share in shares]

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from itertools import pairwise
 from statistics import median
 
 from edgefish.core.version import __version__
-from edgefish.monitor.calendar import local_time
+from edgefish.monitor.calendar import local_time, span_of
 from edgefish.monitor.pages import render
 from edgefish.monitor.prevalence import ASSUMED_STOCK
 from edgefish.monitor.report.periods import Period
@@ -26,7 +26,7 @@ def render_report(summary: Summary, by: str = "auto", *, served: bool = False, l
         by=by if by != "auto" else "day" if len(summary.days) <= MOST_DAYS_CHARTED else "week",
         bands=[f"under {edges[0]}%", *(f"{low} to {high}%" for low, high in pairwise(edges)), f"{edges[-1]}% or more"],
         devices=sorted({camera.device for tank in summary.tanks for camera in tank.cameras.values()}),
-        zone=settings.time_zone or datetime.now().astimezone().tzname(),
+        zone=settings.time_zone or _own_zone_names(summary.days),
         local=lambda moment: local_time(moment, settings.zone),
         made=datetime.now(settings.zone),
         ticks=ticks,
@@ -35,6 +35,13 @@ def render_report(summary: Summary, by: str = "auto", *, served: bool = False, l
         answers=ANSWERS,
         served=served,
         live=live,
+    )
+
+
+def _own_zone_names(days: Sequence[date]) -> str:
+    """Such as CET/CEST, if the clocks change in these days."""
+    return "/".join(
+        dict.fromkeys(str(local_time(edge, None).tzname()) for day in days for edge in span_of(day, 1, None))
     )
 
 

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from datetime import tzinfo
 from typing import NamedTuple
 
 from edgefish.core.frames import Frame, Picture
@@ -55,8 +56,11 @@ class Source(ABC):
         """With no secret in it, and the same for two runs that watch one camera."""
         return self.location
 
-    def keep_times(self, earlier: EarlierStart) -> None:  # noqa: B027 (a live camera has none to keep)
-        """A file's own time moves on when it is copied, and that must not move its fish to another day."""
+    def settle_times(self, earlier: EarlierStart, zone: tzinfo | None) -> None:  # noqa: B027 (a live camera has none)
+        """A time that a file states is in `zone` unless it names another. Without one, the file's own time is used.
+
+        That moves on when the file is copied, which must not move its fish to another day.
+        """
 
     def begin(self) -> None:  # noqa: B027 (a file has its own clock)
         """Watching starts now. The minutes in which engines were built are no outage."""

@@ -4,12 +4,13 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import tzinfo
 from pathlib import Path
 
 from edgefish.core.errors import InputError
 from edgefish.core.files import fingerprint
 from edgefish.core.geometry import same_part
-from edgefish.core.media import time_in_name
+from edgefish.core.media import moment_of, time_in_name
 from edgefish.core.parallel import WORKERS
 from edgefish.core.video import open_video
 from edgefish.runtime.settings import Camera
@@ -26,17 +27,17 @@ class VideoFile(Source):
                 raise InputError(f"{path} has no frame that can be decoded. Copy or export it again.")
             self.frame_count, self.fps = video.frame_count, video.fps
             self._stated = video.created or time_in_name(path)
-            self.start = self._stated or path.stat().st_mtime - (video.duration or _counted_duration(path))
+            self.start = moment_of(self._stated, None) if self._stated else _start_by_last_change(path, video.duration)
             self.opening = opening(video)
             self.recording = self.opening + fingerprint(path)
 
-    def keep_times(self, earlier: EarlierStart) -> None:
-        self.start = self._stated or min(self.start, earlier(str(self.recording)))
+    def settle_times(self, earlier: EarlierStart, zone: tzinfo | None) -> None:
+        self.start = moment_of(self._stated, zone) if self._stated else min(self.start, earlier(str(self.recording)))
 
     def stand_for(self, copy: "VideoFile") -> None:
         """The copy, which is left out, may know better when it was filmed."""
         self._stated = self._stated or copy._stated
-        self.start = self._stated or min(self.start, copy.start)
+        self.start = moment_of(self._stated, None) if self._stated else min(self.start, copy.start)
         self.problems += [*copy.problems, f"{copy.location} repeats {self.location}, so it was left out."]
 
     def extent(self) -> tuple[int, str]:
@@ -86,7 +87,8 @@ def leave_out_repeats(videos: Iterable[VideoFile]) -> set[VideoFile]:
     return repeats
 
 
-def _counted_duration(path: Path) -> float:
-    """Of a raw stream, or a file whose recorder never finished its header."""
-    with open_video(path) as video:
-        return sum(1 for _ in video.packets()) / video.fps
+def _start_by_last_change(path: Path, duration: float | None) -> float:
+    if not duration:  # a raw stream, or a file whose recorder never finished its header
+        with open_video(path) as video:
+            duration = sum(1 for _ in video.packets()) / video.fps
+    return path.stat().st_mtime - duration

@@ -4,12 +4,13 @@ import math
 import threading
 import time
 from collections.abc import Iterator
+from datetime import tzinfo
 from pathlib import Path
 
 from edgefish.core.errors import InputError
 from edgefish.core.frames import Still
 from edgefish.core.geometry import Fit, Size
-from edgefish.core.media import time_in_name
+from edgefish.core.media import moment_of, time_in_name
 from edgefish.runtime.settings import Camera
 from edgefish.runtime.sources.base import EarlierStart, Gap, Shot, Source
 from edgefish.runtime.sources.identity import pixels_fingerprint
@@ -29,11 +30,13 @@ class Photos(Source):
         super().__init__(camera, str(location))
         self.paths = paths
         self._times: dict[Path, float] = {}
-        self._stated = {path: time_taken(path) or time_in_name(path) for path in paths}
+        self._stated = {path: stated for path in paths if (stated := time_taken(path) or time_in_name(path))}
         self._earlier: EarlierStart = lambda recording: math.inf
         for path in paths:
             try:
-                self._times[path] = self._stated[path] or path.stat().st_mtime
+                self._times[path] = (
+                    moment_of(self._stated[path], None) if path in self._stated else path.stat().st_mtime
+                )
             except OSError as error:
                 self.problems.append(f"{path}: {error.strerror}. Check the file.")
         self.frame_count, self.start = len(self._times), min(self._times.values(), default=time.time())
@@ -45,8 +48,9 @@ class Photos(Source):
         for path in self._times:
             claimed.setdefault(str(path.resolve()), path)
 
-    def keep_times(self, earlier: EarlierStart) -> None:
+    def settle_times(self, earlier: EarlierStart, zone: tzinfo | None) -> None:
         self._earlier = earlier
+        self._times |= {path: moment_of(stated, zone) for path, stated in self._stated.items()}
 
     def read(self, stop: threading.Event) -> Iterator[Shot | Gap]:
         from edgefish.core.photos import photo_size, read_photo
@@ -65,7 +69,7 @@ class Photos(Source):
             if first is not path:
                 repeats.append(f"{path} repeats {first}, so it was left out.")
                 continue
-            taken = self._stated[path] or min(taken, self._earlier(recording))
+            taken = taken if path in self._stated else min(taken, self._earlier(recording))
             yield Shot(photo, taken, 0.0, time.perf_counter(), photo=(location, recording))
         self.problems += repeats[:NAMED_REPEATS]
         if unnamed := len(repeats[NAMED_REPEATS:]):
