@@ -17,8 +17,6 @@ def explain(
     as_json: JsonFlag = False,
 ) -> None:
     """Draw activation and confidence maps for photos."""
-    from edgefish.core.geometry import resize
-    from edgefish.core.photos import photo_size, read_photo
     from edgefish.data.prediction_table import distinct_names
     from edgefish.data.predictions import given_photos
 
@@ -34,8 +32,7 @@ def explain(
     with progress("Photos") as advance:
         for name, photo in photos.items():
             try:
-                size = spec.detail(photo_size(photo))
-                panels = explanation(network, spec, resize(read_photo(photo, size), size))
+                panels = explanation(network, spec, photo)
             except InputError as error:
                 refused.add(str(error))
                 continue

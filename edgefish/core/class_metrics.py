@@ -38,7 +38,7 @@ def summarise_classes(labels: np.ndarray, probabilities: np.ndarray, names: Sequ
             name: {
                 "images": int(confusion[index].sum()),
                 "precision": number(scores["precision"][index]),
-                "recall": number(scores["recall"][index]) if confusion[index].any() else None,
+                "recall": number(scores["recall"][index]),
                 "f1": number(scores["dice"][index]),
                 "auc": area_under_roc(labels == index, probabilities[:, index]),
             }

@@ -83,16 +83,16 @@ def pooled_overlap(confusion: np.ndarray, first: int) -> np.ndarray:
 
 
 def class_scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
-    """Eqs. 21, 23 and 25 for each class of (..., K, K) counts. NaN marks one in neither truth nor prediction."""
+    """Eqs. 21, 23 and 25 for each class of (..., K, K) counts. NaN marks what cannot be measured.
+
+    A class that is there and never predicted has a precision of 0, so that missing it cannot raise the mean.
+    """
     hits, true, predicted = np.diagonal(confusion, 0, -2, -1), confusion.sum(-1), confusion.sum(-2)
-    parts = {
-        "iou": (hits, true + predicted - hits),
-        "dice": (2 * hits, true + predicted),
-        "precision": (hits, predicted),
-        "recall": (hits, true),
-    }
     return {
-        name: np.where(true + predicted, part / np.maximum(whole, 1), np.nan) for name, (part, whole) in parts.items()
+        "iou": _share(hits, true + predicted - hits),
+        "dice": _share(2 * hits, true + predicted),
+        "precision": _share(hits, np.where(predicted, predicted, true)),
+        "recall": _share(hits, true),
     }
 
 

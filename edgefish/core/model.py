@@ -64,15 +64,15 @@ class Model:
         if parts := parts_with_fish(first, self.most_crops):
             detailed = resize(read(parts[0].whole) if read else rgb, parts[0].whole)
             for part in parts:
-                closer = self._look(detailed[part.window()], CropFit(part.size, self.spec.photo_size))
+                closer = self.look(detailed[part.window()], CropFit(part.size, self.spec.photo_size))
                 looks += [(part, closer)] * closer.is_close_up
         return joined(first, looks) if looks else first
 
     def look_at_whole(self, rgb: np.ndarray, size: Size | None = None) -> Prediction:
         self._check(rgb, "segment")
         size = size or Size.of(rgb)
-        first = self._look(rgb, self.spec.fit(size))
-        if (shape := first.better_shape) and not (second := self._look(rgb, self.spec.fit(size, shape))).is_misshapen:
+        first = self.look(rgb, self.spec.fit(size))
+        if (shape := first.better_shape) and not (second := self.look(rgb, self.spec.fit(size, shape))).is_misshapen:
             return second
         return first
 
@@ -88,7 +88,7 @@ class Model:
             given = f"{rgb.dtype} {rgb.shape}" if isinstance(rgb, np.ndarray) else type(rgb).__name__
             raise InputError(f"A picture is a uint8 RGB array of shape HxWx3, but this is {given}.")
 
-    def _look(self, rgb: np.ndarray, fit: Fit) -> Prediction:
+    def look(self, rgb: np.ndarray, fit: Fit) -> Prediction:
         maps, disease = self._infer(rgb, fit)
         return Prediction(self.spec, fit, maps[0], disease[0])
 

@@ -111,11 +111,14 @@ class Prediction:
     @cached_property
     def confidence(self) -> np.ndarray:
         """float32 probability of each pixel's verdict (background, body or lesion), at the source picture's size."""
-        lesion = resize(self.maps[LESION], self.fit.source)
+        return self.confidence_at(self.fit.source)
+
+    def confidence_at(self, size: Size) -> np.ndarray:
+        lesion = resize(self.maps[LESION], size)
         probability = sigmoid(lesion)
         otherwise = 1 - probability
         if self.spec.classes.body:
-            otherwise *= sigmoid(np.abs(resize(self.maps[BODY], self.fit.source)))
+            otherwise *= sigmoid(np.abs(resize(self.maps[BODY], size)))
         return np.where(lesion > self.spec.lesion_logit, probability, otherwise)
 
     @cached_property

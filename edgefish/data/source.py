@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 BACKGROUND_NAME = "background"
 IGNORE_NAME = "__ignore__"
 PHOTO_FOLDERS = frozenset({"images", "image", "imgs", "img", "img_dir", "jpegimages", "photos"})
-_SPLIT = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)(?:[ _-]?(?:set|data|\d{4}))?", re.I)
+_SPLIT = re.compile(r"(?i)(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)(?:[ _-]?(?:set|data|images|\d{4}))?")
 
 
 class Problem(NamedTuple):

@@ -1,48 +1,61 @@
 """Where a segmenter looks (the paper's Figure 6), and how sure it is."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from matplotlib import colormaps
-from torch import Tensor
+from torch import Tensor, nn
 
-from edgefish.core.geometry import Size, resize
+from edgefish.core.geometry import resize
 from edgefish.core.overlay import draw_overlay
+from edgefish.core.photos import photo_size, read_photo
 from edgefish.core.spec import ModelSpec
 from edgefish.train.backend import torch_model
 from edgefish.train.networks import Network
 
 
-def explanation(network: Network, spec: ModelSpec, rgb: np.ndarray) -> list[tuple[str, np.ndarray]]:
+def explanation(network: Network, spec: ModelSpec, photo: Path) -> list[tuple[str, np.ndarray]]:
     """Titled panels: the photo, the prediction, the feature activation, and the coarse and final confidence."""
-    seen: dict[str, Tensor] = {}
-
-    def keeper(name: str) -> Callable[..., None]:
-        return lambda layer, inputs, output: seen.update({name: output})  # of two passes, the second stays
-
-    hooks = [network.decoder[-1].register_forward_hook(keeper("features"))]
-    hooks.append(network.uncertainty.register_forward_hook(keeper("uncertainty")))
-    try:
-        prediction = torch_model(network, spec).look_at_whole(rgb)
-    finally:
-        for hook in hooks:
-            hook.remove()
+    model, size = torch_model(network, spec), photo_size(photo)
+    shown, source = spec.detail(size), read_photo(photo, spec.detail(size))
+    prediction, whole = model.predict(source, size, partial(read_photo, photo)), model.look_at_whole(source, size).fit
+    with _kept_outputs({"features": network.decoder[-1], "uncertainty": network.uncertainty}) as seen:
+        model.look(source, whole)
 
     def on_photo(plane: Tensor) -> np.ndarray:
-        return resize(prediction.fit.unpad(resize(plane.cpu().numpy(), prediction.fit.canvas)), Size.of(rgb))
+        return resize(whole.unpad(resize(plane.cpu().numpy(), whole.canvas)), shown)
 
+    rgb, which = resize(source, shown), "" if prediction.fit == whole else ", first look"
     activation = on_photo(torch.linalg.vector_norm(seen["features"][0], dim=0))
     heat = _coloured((activation - activation.min()) / max(np.ptp(activation), 1e-9), "turbo")
     panels = [
         ("photo", rgb),
-        ("prediction", draw_overlay(rgb, prediction.mask, spec.classes)),
-        ("decoder activation", rgb // 2 + heat // 2),
-        ("final confidence (0 to 1)", _coloured(prediction.confidence, "magma")),
+        ("prediction", draw_overlay(rgb, prediction.mask_at(shown), spec.classes)),
+        (f"decoder activation{which}", rgb // 2 + heat // 2),
+        ("final confidence (0 to 1)", _coloured(prediction.confidence_at(shown), "magma")),
     ]
     if "uncertainty" in seen:
-        panels.append(("coarse confidence s (0 to 1)", _coloured(1 - on_photo(seen["uncertainty"][0, 0]), "magma")))
+        coarse = _coloured(1 - on_photo(seen["uncertainty"][0, 0]), "magma")
+        panels.append((f"coarse confidence s{which or ' (0 to 1)'}", coarse))
     return panels
+
+
+@contextmanager
+def _kept_outputs(layers: Mapping[str, nn.Module]) -> Iterator[dict[str, Tensor]]:
+    """Of a layer that runs twice, the second output stays."""
+    seen: dict[str, Tensor] = {}
+
+    def keep(name: str, layer: nn.Module, inputs: object, output: Tensor) -> None:
+        seen[name] = output
+
+    with ExitStack() as hooks:
+        for name, layer in layers.items():
+            hooks.enter_context(layer.register_forward_hook(partial(keep, name)))
+        yield seen
 
 
 def _coloured(values: np.ndarray, colours: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 import json
 import shutil
+from hashlib import sha256
 
 import numpy as np
 import pytest
@@ -8,8 +9,12 @@ from PIL import Image
 from scipy import stats
 from torch.utils.flop_counter import FlopCounterMode
 
+from edgefish import load
 from edgefish.bench.comparison import over_seeds, paired_bootstrap, resampled_classification
 from edgefish.core.folders import find_photos
+from edgefish.core.geometry import Size
+from edgefish.core.overlay import draw_overlay
+from edgefish.train.activations import explanation
 from edgefish.train.run_folder import RunFolder
 from tests.command import edgefish, refusal, succeeds
 
@@ -20,6 +25,17 @@ def test_eval_scores_a_file_as_its_run_on_the_same_held_out_pictures(tank_model,
         assert exported[key] == pytest.approx(trained[key], abs=0.04)
     assert exported["per_class"]["fish"]["pixels"] == trained["per_class"]["fish"]["pixels"] > 0
     assert "training pictures" in edgefish("eval", tank_model, tank_photos, "--split", "all").err
+
+
+def test_only_a_split_by_file_scores_a_test_photo_that_the_model_has_met(tank_model, tank_photos, tmp_path):
+    trained_on = {key for key, split in load(tank_model).splits.items() if split == "train"}
+    photo = next(path for path in find_photos(tank_photos) if sha256(path.read_bytes()).hexdigest() in trained_on)
+    (folder := tmp_path / "test").mkdir()
+    for path in photo, photo.with_suffix(".json"):
+        shutil.copy(path, folder)
+    assert "no test pictures" in refusal("eval", tank_model, folder)
+    result = edgefish("eval", tank_model, folder, "--split-by", "file")
+    assert "on 1 pictures" in result.out and "Scored all the same: 1 photo" in result.err
 
 
 def test_eval_matches_classes_by_name_and_refuses_unknown_ones(tank_model, few_photos, tmp_path):
@@ -114,6 +130,19 @@ def test_explain_draws_five_panels(run, request, few_photos, tmp_path):
     result = succeeds("explain", request.getfixturevalue(run), find_photos(few_photos)[0], "--out", tmp_path)
     figure = Image.open(result["written"][0])
     assert figure.width == 5 * 260 and np.array(figure).std() > 20
+
+
+def test_explain_shows_what_predict_finds_on_a_closer_look(tank_run, few_photos, tmp_path):
+    model, network, titles = load(tank_run), RunFolder(tank_run).network()[0], set()
+    for path in find_photos(few_photos)[:6]:
+        photo = Image.open(path).resize((1024, 576))
+        photo.paste(photo.crop((0, 0, 8, 576)).resize((600, 576)))  # water, so that few fish remain
+        photo.save(tmp_path / "few.bmp")
+        panels = dict(explanation(network, model.spec, tmp_path / "few.bmp"))
+        rgb, titles = panels["photo"], titles | panels.keys()
+        found = model.predict(np.array(photo)).mask_at(Size.of(rgb))
+        assert np.mean(panels["prediction"] != draw_overlay(rgb, found, model.spec.classes)) < 1e-4
+    assert "decoder activation, first look" in titles
 
 
 @pytest.mark.usefixtures("quick_exports")

@@ -58,6 +58,13 @@ def test_scores_equal_independent_implementations(seed):
     assert lesion_iou_interval(counts, [0] * len(counts), CLASSES) is None
 
 
+def test_a_class_that_is_only_predicted_has_no_recall():
+    truth, said = np.array([[0, 1, 2, 2]], np.uint8), np.array([[0, 1, 2, 3]], np.uint8)
+    scores = summarise([count_pixels(said, truth, CLASSES)], CLASSES, 0.005)
+    row = scores["per_class"][CLASSES.names[3]]
+    assert (row["recall"], row["iou"]) == (None, 0) and scores["recall"] == pytest.approx(2.5 / 3)
+
+
 def test_the_band_is_the_papers_15_pixels_at_512():
     assert band_width(Size(512, 512)) == 15
 

@@ -1,5 +1,8 @@
 """COCO, YOLO, CVAT and class folders."""
 
+from contextlib import nullcontext
+from itertools import product
+
 import numpy as np
 import pytest
 from pycocotools.mask import encode
@@ -157,6 +160,27 @@ def test_real_cvat_and_roboflow_exports(shared):
     roboflow = load_dataset([shared / "formats/yolo-roboflow"], split_by="file")
     assert [len(roboflow.split(name)) for name in ("train", "val", "test")] == [37, 14, 7]
     assert roboflow.classes.diseases == ("class_0", "class_1") and "data.yaml" in roboflow.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("layout", "classes", "refused"),
+    [
+        ("{name}/{split}/tank {number}", "healthy ulcer", None),
+        ("{name}/{split}/images", "gill ulcer", None),
+        ("farm {number}/{split}/{name}", "healthy ulcer", None),
+        ("{split}_images/{name}", "gill ulcer", None),
+        ("{split}/{name}/{number}", "1 2", None),
+        ("{name}/{split}/tank {number}", "gill ulcer", "may be gill, ulcer, or else tank 1, tank 2"),
+        ("species {number}/{name}", "healthy ulcer", "'species 1' would be a class"),
+        ("{odd}/{name}", "gill ulcer", "'eval' would be a class"),
+    ],
+)
+def test_other_folders_are_not_taken_for_the_classes(tmp_path, layout, classes, refused):
+    for name, (split, odd), number in product(classes.split(), [("train", "train"), ("test", "eval")], (1, 2)):
+        save(tmp_path / layout.format(name=name, split=split, odd=odd, number=number) / f"{number}.jpg")
+    with pytest.raises(InputError, match=refused) if refused else nullcontext():
+        folders = load_class_folders([tmp_path], split_by="file")
+        assert folders.classes.diseases == tuple(classes.split()) and len(folders.dataset().split("test")) == 4
 
 
 def test_class_folders(tmp_path):

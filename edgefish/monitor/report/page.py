@@ -40,9 +40,8 @@ def render_report(summary: Summary, by: str = "auto", *, served: bool = False, l
 
 def _own_zone_names(days: Sequence[date]) -> str:
     """Such as CET/CEST, if the clocks change in these days."""
-    return "/".join(
-        dict.fromkeys(str(local_time(edge, None).tzname()) for day in days for edge in span_of(day, 1, None))
-    )
+    midnights = (local_time(edge, None) for day in days for edge in span_of(day, 1, None))
+    return "/".join(dict.fromkeys(str(midnight.tzname()) for midnight in midnights))
 
 
 def ticks(periods: Sequence[Period], per_fish: bool) -> list[float]:

@@ -34,9 +34,8 @@ class Photos(Source):
         self._earlier: EarlierStart = lambda recording: math.inf
         for path in paths:
             try:
-                self._times[path] = (
-                    moment_of(self._stated[path], None) if path in self._stated else path.stat().st_mtime
-                )
+                stated = self._stated.get(path)
+                self._times[path] = moment_of(stated, None) if stated else path.stat().st_mtime
             except OSError as error:
                 self.problems.append(f"{path}: {error.strerror}. Check the file.")
         self.frame_count, self.start = len(self._times), min(self._times.values(), default=time.time())
