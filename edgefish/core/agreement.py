@@ -28,6 +28,8 @@ def verdicts(spec: ModelSpec, scores: Scores, margin: float = 0.0) -> np.ndarray
     factor = scores.maps.shape[-1] // disease.shape[-1]
     lesion, body = scores.maps[:, LESION] - spec.lesion_logit, scores.maps[:, BODY]
     sound = np.where(np.abs(body) < margin, IGNORE, body > 0) if spec.classes.body else 0
+    if not spec.classes.diseases:  # it only finds fish, and nothing reads its lesion scores
+        return np.asarray(sound, np.uint8)
     classes = np.where(lesion > 0, disease.repeat(factor, 1).repeat(factor, 2), sound)
     return np.where(np.abs(lesion) < margin, IGNORE, classes).astype(np.uint8)
 

@@ -60,7 +60,7 @@ def _leads(scores: dict[str, Tensor], spec: ModelSpec, diseases: Sequence[int]) 
         lesion, body = scores["maps"][0, LESION] - spec.lesion_logit, scores["maps"][0, BODY]
         spots, fish = _spots(lesion, len(diseases)), _middle(body.shape[0], 0.8)[:, None]
         sound, water = fish & ~spots.any(0), ~fish.expand_as(body)
-        leads += [*(lesion[spot] for spot in spots), -lesion[sound | water]]
+        leads += [*(lesion[spot] for spot in spots), -lesion[sound | water]] if diseases else []
         leads += [body[sound], -body[water]] if spec.classes.body else []
     return leads
 

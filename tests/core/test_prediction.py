@@ -91,6 +91,14 @@ def test_agreement_forgives_noise_but_not_the_loss_of_one_disease():
     assert agreement(SPEC, expected, [Scores(maps * np.nan, disease)]) == 0
 
 
+def test_a_model_that_only_finds_fish_is_not_held_to_its_lesion_scores():
+    spec = SPEC.model_copy(update={"classes": ClassScheme(body="fish", diseases=())})
+    maps, disease = (part[None] for part in scene())
+    expected = [verdicts(spec, Scores(maps, disease), FIRM_MARGIN)]
+    no_lesion, no_body = (Scores(maps - np.reshape(drop, (3, 1, 1)), disease) for drop in ([99, 0, 0], [0, 99, 0]))
+    assert agreement(spec, expected, [no_lesion]) == 1 and agreement(spec, expected, [no_body]) < 0.1
+
+
 def test_a_lesion_whose_disease_is_in_doubt_is_kept_but_not_named():
     maps, disease = scene()
     disease[2, :, 8:] = 2.9  # the smaller lesion could as well be a spot
