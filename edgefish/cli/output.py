@@ -22,7 +22,7 @@ PhotosArgument = Annotated[list[Path], typer.Argument(metavar="PATH", help="Phot
 BACKEND_HELP = "auto, tensorrt or onnxruntime; for a run folder auto, cuda or cpu."
 BackendOption = Annotated[str, typer.Option(help=BACKEND_HELP)]
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace what --out already holds.")]
-ADDRESS_AS_PATH = r"(?i)\b(?:rtsps?|https?):[/\\](?!/)\S*[^\s:.]"  # a Path drops a slash, and keeps the password
+ADDRESS_AS_PATH = r"(?i)\b((?:rtsps?|https?):[/\\])(?!/)\S*[^\s:.]"  # a Path drops a slash, and keeps the password
 
 
 def note(message: str) -> None:
@@ -31,7 +31,7 @@ def note(message: str) -> None:
 
 
 def show_error(message: str) -> None:
-    note(f"Error: {re.sub(ADDRESS_AS_PATH, 'a network address', message)}")
+    note("Error: " + re.sub(ADDRESS_AS_PATH, r"\1...", message))
 
 
 @contextmanager

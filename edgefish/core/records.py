@@ -79,7 +79,7 @@ class Passage:
     per_view: tuple[Measurement, ...]  # how the figures moved across the inspected views
     doubtful: bool  # worth a person's correction
     evidence: Evidence | None
-    # For each view that was kept: its position, and the fish's box (left, top, right, bottom) in shares of the picture.
+    # For each view that was kept: its position, and the fish's box (left, top, right, bottom) in shares of the region.
     seen_at: tuple[tuple[float, tuple[float, float, float, float]], ...] = ()
 
 

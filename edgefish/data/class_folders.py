@@ -1,28 +1,24 @@
 """Class folders: each photo lies in a folder that is named after what it shows."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from edgefish.core.classes import ClassScheme
 from edgefish.core.errors import InputError
 from edgefish.core.parallel import Progress, no_progress
+from edgefish.data.class_layout import Place, class_labels
 from edgefish.data.readers.folder import Folder
 from edgefish.data.sample import ClassSample, Dataset
 from edgefish.data.scheme import similar_names
 from edgefish.data.source import (
-    PHOTO_FOLDERS,
     Photo,
     Problem,
     Source,
     counted,
     folded,
     for_each,
-    is_healthy,
     some,
-    split_named,
     split_of,
 )
 from edgefish.data.splits import Candidate, SplitBy, homes_of_leaked, repeats_left_out, split_photos
@@ -55,7 +51,9 @@ def load_class_folders(
 ) -> ClassFolders:
     """`names` are a trained model's classes. `resplit` pools the data's own splits and deals them again."""
     roots = {path: folder.root for folder in map(Folder, paths) for path in folder.photos}
-    labels = _labels({path: _Place.of(path, root) for path, root in sorted(roots.items())}, some(paths))
+    labels = class_labels(
+        {path: Place.of(path, root) for path, root in sorted(roots.items())}, names or (), some(paths)
+    )
     found = {folded(label): label for label in sorted(labels.values(), reverse=True)}
     if len(found) < (1 if names else 2):
         raise InputError(f"{some(paths)} is not class folders. Give the folder that holds one folder for each class.")
@@ -85,47 +83,5 @@ def load_class_folders(
 
 
 def is_class_folders(source: Source) -> bool:
-    places = (_Place.of(path, source.folder) for path in source.unlabelled)
+    places = (Place.of(path, source.folder) for path in source.unlabelled)
     return not source.entries and len({place.names[0] for place in places if place.names}) > 1
-
-
-class _Place(NamedTuple):
-    """A photo's folders that may name its class: those above its split's folder, and the rest."""
-
-    above: tuple[str, ...]
-    below: tuple[str, ...]
-
-    @classmethod
-    def of(cls, path: Path, root: Path) -> "_Place":
-        parts = [part.strip() for part in path.parent.relative_to(root).parts if folded(part) not in PHOTO_FOLDERS]
-        split = next((index for index, part in enumerate(parts) if split_named([part])), 0)
-        return cls(tuple(parts[:split]), tuple(part for part in parts[split:] if not split_named([part])))
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.below or self.above
-
-
-def _labels(places: Mapping[Path, _Place], data: str) -> dict[Path, str]:
-    """Each photo's first folder past any that wraps the splits. Deeper ones may be dates or tanks."""
-    both = [place for place in places.values() if place.above and place.below]
-    outer, inner = sorted({place.above[-1] for place in both}), sorted({place.below[0] for place in both})
-    classes_above = len(outer) > 1 and not any(map(is_healthy, inner))
-    if classes_above and not any(map(is_healthy, outer)):
-        raise InputError(
-            f"{data}: the classes may be {some(outer)}, or else {some(inner)}. Give the folders that hold train and "
-            "test one by one, or move train and test above the classes."
-        )
-    names = {path: each.above[-1:] if classes_above and each.above else each.names for path, each in places.items()}
-    inside = defaultdict[str, set[str]](set)
-    for first, *deeper in filter(None, names.values()):
-        inside[first].update(deeper[:1])
-    classes = {folded(name) for name in inside if not name.isdigit()}  # tanks are numbered too
-    for name, folders in inside.items():
-        others = (each for each in folders if folded(each) != folded(name))
-        if len(folders) > 1 and not is_healthy(name) and any(is_healthy(o) or folded(o) in classes for o in others):
-            raise InputError(
-                f"{data}: '{name}' would be a class, but it holds classes ({some(sorted(folders))}). If it is a split, "
-                "name it train, val or test. Otherwise give it as a folder of its own."
-            )
-    return {path: each[0] for path, each in names.items() if each}

@@ -1,11 +1,11 @@
 """Days and weeks in the site's time zone. None is the system's zone, and weeks start on Monday."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 DAY = 86400  # seconds
-LONGEST_FILLED_GAP = 730  # days; a device that woke up in 1970 must not fill the report with empty weeks
+LONGEST_FILLED_GAP = 90  # days; a device that woke up in 1970 must not fill the report with empty weeks
 
 Span = tuple[float, float]
 
@@ -29,10 +29,10 @@ def span_of(first: date, days: int, zone: tzinfo | None) -> Span:
     return start, stop
 
 
-def with_gaps_filled(days: Iterable[date]) -> list[date]:
+def with_gaps_filled(days: Iterable[date], is_outage: Callable[[date, date], bool]) -> list[date]:
     filled: list[date] = []
     for day in sorted(set(days)):
-        if filled and (gap := (day - filled[-1]).days) <= LONGEST_FILLED_GAP:
+        if filled and ((gap := (day - filled[-1]).days) <= LONGEST_FILLED_GAP or is_outage(filled[-1], day)):
             filled += [day - timedelta(back) for back in range(gap - 1, 0, -1)]
         filled.append(day)
     return filled

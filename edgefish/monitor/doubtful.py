@@ -58,7 +58,7 @@ class DoubtfulViews:
         self.folder = folder
         self.saved = 0
         self._cap = cap
-        self._recordings: dict[str, str | None] = {}  # by camera; None if it is live
+        self._sources: dict[str, SourceOpened] = {}
         self._last_saved: dict[str, float] = {}
         self._held, self._counted_at = 0, -math.inf
 
@@ -69,7 +69,7 @@ class DoubtfulViews:
     def observe(self, records: Iterable[Record], has_room: bool) -> None:
         for record in records:
             if isinstance(record, SourceOpened):
-                self._recordings[record.camera] = record.recording and beginning(record.recording)
+                self._sources[record.camera] = record
             elif isinstance(record, Passage) and record.doubtful and record.evidence and has_room:
                 with suppress(OSError):  # the store reports a full disk, and these are not worth stopping for
                     self._offer(record, record.evidence)
@@ -78,7 +78,8 @@ class DoubtfulViews:
         if abs(passage.start - self._counted_at) > RECOUNT_SECONDS:
             self._held, self._counted_at = sum(1 for _ in self.folder.glob("[!.]*.jpg")), passage.start
         waited = abs(passage.start - self._last_saved.get(passage.camera, -math.inf))
-        recording = self._recordings[passage.camera]
+        source = self._sources[passage.camera]
+        recording = source.recording and beginning(source.recording)
         if self._held >= self._cap or (not recording and waited < SPACING_SECONDS * self._held):
             return
         when = local_time(passage.start, timezone.utc)
@@ -86,12 +87,18 @@ class DoubtfulViews:
         checksum = f"{zlib.crc32(evidence.rgb.tobytes()):08x}"
         photo = self.folder / f"{when:%Y%m%dT%H%M%SZ}-{camera}-{checksum}.jpg"
         labels = photo.with_suffix(".json")
-        if self._offered.has(checksum, recording, passage.seen_at) or photo.exists() or labels.exists():
+        seen_at = [(position, _in_whole_picture(box, source.region)) for position, box in passage.seen_at]
+        if self._offered.has(checksum, recording, seen_at) or photo.exists() or labels.exists():
             return
         document = labelme_document(evidence.mask, evidence.classes, photo.name)
         write_atomically(photo, encode(evidence.rgb, quality=95))
         write_atomically(labels, json.dumps(document, ensure_ascii=False))
-        self._offered.add(checksum, recording, passage.seen_at)
+        self._offered.add(checksum, recording, seen_at)
         self._last_saved[passage.camera] = passage.start
         self._held += 1
         self.saved += 1
+
+
+def _in_whole_picture(box: Box, region: Box) -> Box:
+    left, top, width, height = *region[:2], region[2] - region[0], region[3] - region[1]
+    return left + box[0] * width, top + box[1] * height, left + box[2] * width, top + box[3] * height

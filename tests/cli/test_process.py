@@ -57,4 +57,4 @@ def test_a_run_loads_no_photo_decoder_until_it_needs_one():
 @pytest.mark.parametrize("words", [("predict", "starter"), ("data", "frames"), ("run", "--config")])
 def test_an_address_in_place_of_a_path_is_not_repeated(words, tmp_path):
     message = refusal(*words, "rtsp://admin:Zebra1@127.0.0.1:1/live?key=Zebra2", "--out", tmp_path)
-    assert "a network address" in message and "Zebra" not in message
+    assert "rtsp:" in message and "Zebra" not in message

@@ -170,6 +170,9 @@ def test_real_cvat_and_roboflow_exports(shared):
         ("farm {number}/{split}/{name}", "healthy ulcer", None),
         ("{split}_images/{name}", "gill ulcer", None),
         ("{split}/{name}/{number}", "1 2", None),
+        ("{odd}.zip/{split}/{name}", "gill ulcer", None),
+        ("normal light {number}/{split}/{name}", "FreshFish InfectedFish", None),
+        ("{split}/{name}/normal light {number}", "gill ulcer", None),
         ("{name}/{split}/tank {number}", "gill ulcer", "may be gill, ulcer, or else tank 1, tank 2"),
         ("species {number}/{name}", "healthy ulcer", "'species 1' would be a class"),
         ("{odd}/{name}", "gill ulcer", "'eval' would be a class"),
@@ -181,6 +184,13 @@ def test_other_folders_are_not_taken_for_the_classes(tmp_path, layout, classes, 
     with pytest.raises(InputError, match=refused) if refused else nullcontext():
         folders = load_class_folders([tmp_path], split_by="file")
         assert folders.classes.diseases == tuple(classes.split()) and len(folders.dataset().split("test")) == 4
+
+
+def test_a_wrapping_folder_is_not_the_class_of_unlabelled_test_photos(tmp_path):
+    for folder in "train/gill", "train/ulcer", "test/images", "test":
+        save(tmp_path / "set" / folder / "a.jpg")
+    folders = load_class_folders([tmp_path])
+    assert folders.classes.diseases == ("gill", "ulcer") and "Not used: 2 photos" in str(folders.problems[-1])
 
 
 def test_class_folders(tmp_path):

@@ -39,12 +39,14 @@ def test_the_cap_holds_and_an_edited_view_is_never_touched(tmp_path):
 
 
 def test_a_fish_that_a_later_model_crops_differently_is_not_offered_again(tmp_path):
-    def offered(recording, seed, position, left):
+    def offered(recording, seed, position, left, region=(0, 0, 1, 0.5)):
         fish = replace(*doubts([seed]), seen_at=((position, (left, 0.4, left + 0.2, 0.6)),))
-        return tmp_path / "doubtful" in store(tmp_path, opened(recording=recording), fish, closed()).written
+        source = replace(opened(recording=recording), region=region)
+        return tmp_path / "doubtful" in store(tmp_path, source, fish, closed()).written
 
     assert offered("a-short", 0, 3.0, 0.1) and not offered("a-grown", 1, 3.04, 0.12)
     assert offered("a-grown", 2, 3.0, 0.6) and offered("a-grown", 3, 9.0, 0.1) and offered("b", 4, 3.0, 0.1)
+    assert offered("b", 5, 3.0, 0.1, region=(0, 0.5, 1, 1))
 
 
 def test_a_live_camera_does_not_fill_the_cap_with_one_moment(tmp_path):

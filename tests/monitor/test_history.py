@@ -69,6 +69,13 @@ def test_a_fallow_season_is_not_seen(tmp_path):
     assert days_not_running(tmp_path) == 199
 
 
+@pytest.mark.parametrize("wrong", [-500, 9000])
+def test_a_clock_that_jumps_during_a_run_is_no_outage(tmp_path, wrong):
+    store(tmp_path, *watched(0, 1))
+    store(tmp_path, opened(time=MONDAY + DAY), stretch(MONDAY + wrong * DAY), *watched(1, 1)[1:])
+    assert len(tanks(tmp_path)[0]["days"]) == 3
+
+
 def test_a_camera_whose_days_are_all_deleted_is_still_missed(tmp_path):
     store(tmp_path, *watched(0, 1, "left"), *watched(0, 5, "right"), retention={"history_days": 1})
     assert days_not_running(tmp_path) == 2

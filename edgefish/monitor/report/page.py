@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 
 from edgefish.core.version import __version__
-from edgefish.monitor.calendar import local_time, span_of
+from edgefish.monitor.calendar import EPOCH, local_time, span_of
 from edgefish.monitor.pages import render
 from edgefish.monitor.prevalence import ASSUMED_STOCK
 from edgefish.monitor.report.periods import Period
@@ -40,8 +40,8 @@ def render_report(summary: Summary, by: str = "auto", *, served: bool = False, l
 
 def _own_zone_names(days: Sequence[date]) -> str:
     """Such as CET/CEST, if the clocks change in these days."""
-    midnights = (local_time(edge, None) for day in days for edge in span_of(day, 1, None))
-    return "/".join(dict.fromkeys(str(midnight.tzname()) for midnight in midnights))
+    midnights = (local_time(edge, None) for day in days if day.year > EPOCH.year for edge in span_of(day, 1, None))
+    return "/".join(dict.fromkeys(str(midnight.tzname()) for midnight in midnights)) or "UTC"
 
 
 def ticks(periods: Sequence[Period], per_fish: bool) -> list[float]:

@@ -7,11 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.core.model_file import uses_starter
 from edgefish.core.records import unit
 from edgefish.monitor.calendar import Span, day_of, monday_of, span_of, with_gaps_filled
@@ -125,7 +127,8 @@ def summarise(history: History, since: date | None = None, until: date | None = 
     assign_duties([camera.service for camera in cameras])
     first = min((since for camera in cameras for since, _ in camera.service.duties), default=math.inf)
     edges = [span[0], end - 1] if to_the_end else [span[0]]
-    days = with_gaps_filled(recorded | {day_of(edge, zone) for edge in edges if max(first, span[0]) <= edge < end})
+    asked = {day_of(edge, zone) for edge in edges if max(first, span[0]) <= edge < end}
+    days = with_gaps_filled(recorded | asked, partial(_is_outage, history, first))
     reviews = read_reviews(history)
     for tank in tanks.values():
         for camera in tank.cameras.values():
@@ -139,6 +142,18 @@ def summarise(history: History, since: date | None = None, until: date | None = 
 def days_span(since: date | None, until: date | None, settings: ReportSettings) -> Span:
     zone = settings.zone
     return span_of(since, 1, zone)[0] if since else -math.inf, span_of(until, 1, zone)[1] if until else math.inf
+
+
+def _is_outage(history: History, on_duty_since: float, before: date, after: date) -> bool:
+    """Whether a long gap between two days is real. One that a run lasted through is a step of its clock."""
+    day = span_of(before, 1, history.settings.zone)
+    query = "SELECT max(start >= ?2 AND start < ?3) AND max(start) >= ?3 FROM coverage WHERE source = ?1"
+    live = (source for source in history.sources if source.recording is None)
+    return (
+        max(on_duty_since, CLOCK_WAS_SET) < day[1]
+        and after <= date.today() + timedelta(1)
+        and not any(source.store.execute(query, (source.id, *day)).fetchone()[0] for source in live)
+    )
 
 
 def _days_with_passages(source: Source, span: Span, settings: ReportSettings) -> Iterator[date]:
