@@ -18,7 +18,7 @@ from peers import add_options, peer_command, run_peer, run_peer_once, write_data
 from tables import markdown
 
 import edgefish
-from edgefish.bench.latency import interleaved_ms, noise
+from edgefish.bench.latency import interleaved_ms
 from edgefish.bench.loop import loop_limit, measure_loop
 from edgefish.bench.process import measured
 from edgefish.bench.sensors import Sensors
@@ -57,7 +57,7 @@ def full_rows(path):
     exported, network = edgefish.load(path, "onnxruntime"), open_trained(path).network
     for threads in sorted({1, usable_cores()}):
         backends = exported.open_backend("photo", threads), TorchBackend(network, threads)
-        ms = interleaved_ms(backends, noise(exported.spec.photo_size), 8)
+        ms = interleaved_ms([(backend, exported.spec.photo_size) for backend in backends], 8)
         yield row(f"`full` ms, {threads} thread(s), {backends[0].name} against PyTorch FP32", *ms.T, False)
 
 
@@ -93,7 +93,7 @@ def network_rows(options, model, exports):
     for threads in sorted({1, usable_cores()}):
         backend, ours, theirs = model.open_backend("frame", threads), [], {name: [] for name in exports}
         for _ in range(options.rounds):
-            ours.append(float(median(interleaved_ms([backend], noise(model.spec.frame_size), 0.5)[:, 0])))
+            ours.append(float(median(interleaved_ms([(backend, model.spec.frame_size)], 0.5)[:, 0])))
             for name, exported in exports.items():
                 theirs[name].append(run_peer(options, "yolo.py", "network", exported, threads, 0.5))
         for part, extent in (("mask", "as exported"), ("logits", "peer cut at its logits")):

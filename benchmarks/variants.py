@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from tables import markdown
 
-from edgefish.bench.latency import interleaved_ms, noise
+from edgefish.bench.latency import interleaved_ms
 from edgefish.core.metrics import summarise
 from edgefish.core.model import Model
 from edgefish.core.model_file import ModelFile, model_path
@@ -30,7 +30,7 @@ def rows_of(path, options):
     timed = loader.graphs("photo")
     untimed = [graph for graph in manifest.graphs_for("photo", "tensorrt") if graph.precision == "fp16"]
     backends = {graph.precision: loader.create(graph, options.threads) for graph in (*timed, *untimed)}
-    ms = np.median(interleaved_ms([backends[graph.precision] for graph in timed], noise(size), 2), 0)
+    ms = np.median(interleaved_ms([(backends[graph.precision], size) for graph in timed], 2), 0)
     medians = {graph.precision: f"{median:.1f}" for graph, median in zip(timed, ms, strict=True)}
     for graph in sorted({graph.precision: graph for graph in (*untimed, *timed)}.values(), key=lambda g: g.precision):
         model = Model(spec, lambda shape, threads, graph=graph: backends[graph.precision])

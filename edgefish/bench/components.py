@@ -35,7 +35,7 @@ def measure(
     pictures = noise(size)
     sensors = Sensors(gpu=backend.device != cpu_name())
     with sampled(sensors.watts) as watts:
-        ms = interleaved_ms([backend], pictures, seconds)
+        ms = interleaved_ms([(backend, size)], seconds)
     latency = percentiles(ms)
     shares = time_shares(profiled().layer_times(pictures, min(len(ms), 30)), components) if profiled else None
     return {

@@ -22,12 +22,13 @@ def timed_ms(backend: Backend, pictures: np.ndarray) -> float:
     return 1000 * (time.perf_counter() - started)
 
 
-def interleaved_ms(backends: Sequence[Backend], pictures: np.ndarray, seconds: float) -> np.ndarray:
-    """(runs, backends) milliseconds. They take turns, so that a busy moment slows all of them alike."""
-    rows = [[timed_ms(backend, pictures) for backend in backends]]
+def interleaved_ms(timed: Sequence[tuple[Backend, Size]], seconds: float) -> np.ndarray:
+    """(runs, backends) milliseconds, each at its size. They take turns, so that a busy moment slows all alike."""
+    turns = [(backend, noise(size)) for backend, size in timed]
+    rows = [[timed_ms(*turn) for turn in turns]]
     deadline = time.perf_counter() + seconds  # from here, since a GPU's first run can take longer than that
     while len(rows) < MIN_RUNS + 1 or time.perf_counter() < deadline:
-        rows.append([timed_ms(backend, pictures) for backend in backends])
+        rows.append([timed_ms(*turn) for turn in turns])
     return np.array(rows[max(1, len(rows) // 10) :])  # the first runs warm up
 
 

@@ -12,6 +12,7 @@ from edgefish.core.imports import importing_torch
 
 LEVELS = "p50", "p95", "p99"
 STAGES = "decode", "scale", "copy", "infer", "measure", "track", "inspect", "store"
+SHORTEST_PASS = 10.0  # seconds, in which even `full` gives some frames
 
 
 def bench(
@@ -60,7 +61,8 @@ def bench(
         result["video"] = bench_targets.of_loop(path, video, backend, threads, sensors)
         lines += _loop_lines(result["video"])
     if sustain:
-        work = bench_targets.steady_work(path, video, result["size"], backend, threads)
+        longest = max(SHORTEST_PASS, sustain / sustained.WINDOWS)
+        work = bench_targets.steady_work(path, video, result["size"], backend, threads, longest)
         with progress("Seconds") as advance:
             result["sustained"] = sustained.sustain(work, sustain, sensors, advance)
         lines += ["\nSustained, in PyTorch:"] * path.is_dir()

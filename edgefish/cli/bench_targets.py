@@ -38,9 +38,9 @@ def of_loop(path: Path, video: Path, backend: str, threads: int | None, sensors:
 
 
 def steady_work(
-    path: Path, video: Path | None, size: str, backend: str, threads: int | None
+    path: Path, video: Path | None, size: str, backend: str, threads: int | None, longest: float
 ) -> Callable[[], tuple[int, float]]:
-    """One pass over the clip or, with none, one inference at `size`. It returns its frames and seconds."""
+    """A pass over the clip, cut off at `longest`, or else one inference at `size`. It returns frames and seconds."""
     from edgefish.cli.site import run_files
 
     model = edgefish.load(path, backend)
@@ -51,8 +51,8 @@ def steady_work(
 
     def one_pass() -> tuple[int, float]:
         with tempfile.TemporaryDirectory() as out:
-            summary = run_files(model, [video], Path(out), every_frame=True, threads=threads).summary
-        if summary.stopped:  # the loop takes Ctrl-C for itself
+            summary = run_files(model, [video], Path(out), every_frame=True, threads=threads, duration=longest).summary
+        if summary.stopped and summary.seconds < longest:  # the loop takes Ctrl-C for itself
             raise KeyboardInterrupt
         return summary.frames, summary.seconds
 

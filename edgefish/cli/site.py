@@ -91,12 +91,13 @@ def run_files(
     *,
     overlay: bool = False,
     progress: Progress = no_progress,
+    duration: float | None = None,
     **settings: Any,
 ) -> Outcome:
     """`edgefish run` with a model that is already loaded. `settings` are keys of the site file."""
     site = validated(Site, settings, "settings")
     sources = open_sources(cameras_for([str(path) for path in paths]), out=out)
-    return run_site(site, sources, model, out, overlay=overlay, progress=progress)
+    return run_site(site, sources, model, out, overlay=overlay, progress=progress, duration=duration)
 
 
 def run_site(

@@ -27,6 +27,7 @@ class Model:
     splits: dict[str, str] = field(default_factory=dict, repr=False)  # picture key -> split, for its training data
     resplit: bool = False  # training pooled the data's own splits and dealt them again
     most_crops: int = field(default=32, repr=False)  # for closer looks at one photo
+    frame_accuracy: dict[str, Any] = field(default_factory=dict, repr=False)  # of a file's frame graph
     _backends: dict[Shape, Backend] = field(default_factory=dict, init=False, repr=False)
     _lock: Any = field(default_factory=threading.Lock, init=False, repr=False)  # threads may share `predict`
 

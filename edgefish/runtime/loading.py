@@ -28,7 +28,8 @@ class Loader:
     def __init__(self, file: ModelFile, backend: str = "auto") -> None:
         self.file, self.backend = file, choose_backend(backend)
         self.proven: dict[Shape, Graph] = {}
-        self.accuracy = dict(self.graphs("photo")[0].accuracy)  # follows a fall back
+        # These follow a fall back.
+        self._accuracy = {shape: dict(self.graphs(shape)[0].accuracy) for shape in get_args(Shape)}
         self._checking, self._sharing = ({shape: threading.Lock() for shape in get_args(Shape)} for _ in range(2))
         self._shared: dict[Shape, Backend] = {}
 
@@ -42,9 +43,10 @@ class Loader:
             self.open,
             manifest.name or self.file.path.name,
             manifest.fingerprint,
-            self.accuracy,
+            self._accuracy["photo"],
             manifest.splits,
             manifest.resplit,
+            frame_accuracy=self._accuracy["frame"],
         )
 
     def open(self, shape: Shape, threads: int | None = None) -> Backend:
@@ -97,7 +99,8 @@ class Loader:
                     found = min(self._agreement(backend, pictures, expected, batch) for batch in batches)
                     if found >= LEAST_AGREEMENT:
                         self.proven[shape] = graph
-                        self.accuracy.update(graph.accuracy if graph.shape == "photo" else {})
+                        for alike in shape, graph.shape:  # one graph may serve both
+                            self._accuracy[alike].update(graph.accuracy)
                         return backend
                 fault = f"It agrees with only {found:.0%} of the reference results."
             except Exception as error:  # each runtime has errors of its own

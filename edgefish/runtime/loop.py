@@ -167,6 +167,8 @@ class Loop:
         own = self._settings.thresholds.model_copy(update={"judge_grey": False})
         specs = [own.applied_to(model.spec) for model in models]
         identity = [model.fingerprint for model in models] + [s.model_dump_json(exclude_defaults=True) for s in specs]
+        uninspected = not (self._model.spec.classes.body or source.stills)  # so the frame graph gives the verdicts
+        accuracy = (uninspected and self._model.frame_accuracy) or self._judge.accuracy
         return SourceOpened(
             camera=source.camera.name,
             tank=source.camera.tank,
@@ -175,7 +177,7 @@ class Loop:
             recording=source.recording,
             model_name=" + ".join(model.name for model in models),
             model_fingerprint=hashlib.sha256("+".join(identity).encode()).hexdigest()[:16],
-            model_accuracy=self._judge.accuracy if specs[-1] == self._judge.spec else {},
+            model_accuracy=accuracy if specs[-1] == self._judge.spec else {},
             synthetic_model=any(model.spec.synthetic for model in models),
             per_fish=bool(self._model.spec.classes.body),
             region=source.camera.region,

@@ -7,6 +7,7 @@ from PIL import Image
 from edgefish.bench.sampling import energy, sampled
 from edgefish.bench.sensors import Sensors
 from edgefish.bench.sustained import sustain
+from edgefish.cli.bench_targets import steady_work
 from edgefish.core.parallel import no_progress
 from edgefish.data.synthetic import write_clip
 from tests.command import edgefish, refusal, succeeds
@@ -46,6 +47,12 @@ def test_sustained_work_shows_a_device_that_slows_down(slowing, throttled, tmp_p
     calls = itertools.count()
     result = sustain(lambda: (10, 1 + slowing * next(calls)), 0.1, Sensors(False, tmp_path), no_progress)
     assert result["throttled"] == throttled and (result["speed_kept"] == 1) != throttled
+
+
+def test_sustained_work_cuts_a_long_clip_short(tank_model, tmp_path):
+    truth = write_clip(clip := tmp_path / "clip.mp4", 2, seed=1)
+    frames, _ = steady_work(tank_model, clip, "", "auto", 1, longest=1e-3)()
+    assert frames < len(truth.frames)
 
 
 def test_bench_measures_the_loop_in_a_process_of_its_own(tank_model, tmp_path):

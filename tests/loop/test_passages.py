@@ -270,6 +270,13 @@ def test_an_inspector_with_no_body_class_judges_the_crops(clip):
         watch(clip(crossing()), model=inspector, inspector=stand_in())
 
 
+@pytest.mark.parametrize(("body", "graph"), [("fish", "photo"), (None, "frame")])
+def test_the_error_rates_on_record_are_those_of_the_graph_that_judges(clip, body, graph):
+    model = stand_in(body=body)
+    model.accuracy, model.frame_accuracy = {"of": "photo"}, {"of": "frame"}
+    assert watch(clip(crossing(3)), model=model).of(SourceOpened)[0].model_accuracy == {"of": graph}
+
+
 def test_a_model_with_no_body_class_reports_pictures(clip):
     pictures = [paint(Painted(0.5))] * 15 + [paint(Painted(0.5, spot=ULCER))] * 15
     pictures[14] = paint(Painted(0.5, spot=GLINT))
