@@ -1,3 +1,5 @@
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from PIL import Image
 
 import edgefish
 from edgefish.core.model_file import ModelFile
+from tests import command
 from tests.command import refusal, succeeds
 
 COLOURS = {"Healthy $fish$": (40, 160, 60), "Red disease": (200, 40, 40), "White tail": (230, 230, 230)}
@@ -37,6 +40,9 @@ def test_a_classifier_trains_scores_exports_and_predicts(variant, rate, target, 
     scores = succeeds("eval", run, unseen, "--split", "all", "--plot", tmp_path / "roc.png")
     assert scores["accuracy"] > 0.8 and scores["images"] == 60 and list(scores["per_class"]) == list(COLOURS)
     assert all(path.exists() for path in (tmp_path / "roc.png", run / "curves.png", run / "samples.jpg"))
+
+    shutil.rmtree(unseen / "White tail")
+    assert "None of these pictures shows White tail" in command.edgefish("eval", run, unseen).err
 
     assert "outlines no lesions" in refusal("export", run, "--false-alarms", 0.1, "--out", model)
     succeeds("export", run, "--int8", "--target", target, "--out", model)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from hashlib import sha256
 
 import numpy as np
@@ -10,10 +11,11 @@ from scipy import stats
 from torch.utils.flop_counter import FlopCounterMode
 
 from edgefish import load
-from edgefish.bench.comparison import over_seeds, paired_bootstrap, resampled_classification
+from edgefish.bench.comparison import count_telling, over_seeds, paired_bootstrap, resampled_classification
 from edgefish.core.folders import find_photos
 from edgefish.core.geometry import Size
 from edgefish.core.overlay import draw_overlay
+from edgefish.data.dataset import load_dataset
 from edgefish.train.activations import explanation
 from edgefish.train.run_folder import RunFolder
 from tests.command import edgefish, refusal, succeeds
@@ -117,6 +119,13 @@ def test_copies_make_a_classifier_no_surer():
         for groups in (np.arange(20), np.tile(np.arange(20), 6))
     )
     assert copied["accuracy"] == pytest.approx(once["accuracy"]) and once["accuracy"].std() > 0.05
+
+
+def test_only_different_diseased_pictures_tell_two_runs_apart(few_photos):
+    sample = load_dataset([few_photos]).samples[0]
+    diseased = [replace(sample, group=group, diseases=("ulcer",)) for group in (0, 0, 1)]
+    healthy = [replace(sample, group=group, diseases=()) for group in (2, 3, 4, 4)]
+    assert (count_telling(diseased + healthy), count_telling(healthy)) == (2, 3)
 
 
 def test_a_few_pictures_that_all_agree_prove_nothing():
