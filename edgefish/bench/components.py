@@ -32,12 +32,11 @@ def measure(
 
     Profiling slows a graph down, so it gives only each component's share of the latency measured without it.
     """
-    pictures = noise(size)
     sensors = Sensors(gpu=backend.device != cpu_name())
     with sampled(sensors.watts) as watts:
         ms = interleaved_ms([(backend, size)], seconds)
     latency = percentiles(ms)
-    shares = time_shares(profiled().layer_times(pictures, min(len(ms), 30)), components) if profiled else None
+    shares = time_shares(profiled().layer_times(noise(size), min(len(ms), 30)), components) if profiled else None
     return {
         "params": sum(component.params for component in components),
         "gflops": sum(component.gflops[shape] for component in components),

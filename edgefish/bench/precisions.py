@@ -13,8 +13,9 @@ from edgefish.runtime.loading import Loader
 def graph_speeds(file: ModelFile) -> dict[str, float]:
     """The median milliseconds of each graph that is for a CPU."""
     loader = Loader(file, "onnxruntime")
-    timed = [(loader, graph) for shape in file.manifest.spec.shapes for graph in loader.graphs(shape)]
-    return {graph.file: ms for (_, graph), ms in zip(timed, _median_ms(timed, None, 2.0), strict=True)}
+    shapes = file.manifest.spec.shapes
+    timed = [(loader, graph) for shape in shapes for graph in loader.graphs(shape)]
+    return {graph.file: ms for (_, graph), ms in zip(timed, _median_ms(timed, None, seconds=len(shapes)), strict=True)}
 
 
 def speed_and_accuracy(

@@ -61,7 +61,11 @@ class Model:
 
         If it is a reduced copy, `size` is the original's size, and `read` gives a copy of at least a wanted size.
         """
-        first, looks = self.look_at_whole(rgb, size), []
+        return self.look_closer(self.look_at_whole(rgb, size), rgb, read)
+
+    def look_closer(self, first: Prediction, rgb: np.ndarray, read: Callable[[Size], np.ndarray] | None) -> Prediction:
+        """`first` itself, if no closer look helps."""
+        looks = []
         if parts := parts_with_fish(first, self.most_crops):
             detailed = resize(read(parts[0].whole) if read else rgb, parts[0].whole)
             for part in parts:

@@ -19,6 +19,11 @@ def day_of(moment: float, zone: tzinfo | None) -> date:
     return local_time(moment, zone).date()
 
 
+def has_come(day: date) -> bool:
+    """Somewhere, since the site's zone may be ahead of this computer's."""
+    return day <= date.today() + timedelta(1)
+
+
 def monday_of(day: date) -> date:
     return day - timedelta(day.weekday())
 

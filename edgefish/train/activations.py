@@ -21,15 +21,16 @@ from edgefish.train.networks import Network
 def explanation(network: Network, spec: ModelSpec, photo: Path) -> list[tuple[str, np.ndarray]]:
     """Titled panels: the photo, the prediction, the feature activation, and the coarse and final confidence."""
     model, size = torch_model(network, spec), photo_size(photo)
-    shown, source = spec.detail(size), read_photo(photo, spec.detail(size))
-    prediction, whole = model.predict(source, size, partial(read_photo, photo)), model.look_at_whole(source, size).fit
+    source = read_photo(photo, shown := spec.detail(size))
+    first = model.look_at_whole(source, size)
+    prediction, whole = model.look_closer(first, source, partial(read_photo, photo)), first.fit
     with _kept_outputs({"features": network.decoder[-1], "uncertainty": network.uncertainty}) as seen:
-        model.look(source, whole)
+        model.look(source, whole)  # again, since the last pass may have been a crop or a rejected shape
 
     def on_photo(plane: Tensor) -> np.ndarray:
         return resize(whole.unpad(resize(plane.cpu().numpy(), whole.canvas)), shown)
 
-    rgb, which = resize(source, shown), "" if prediction.fit == whole else ", first look"
+    rgb, which = resize(source, shown), "" if prediction is first else ", first look"
     activation = on_photo(torch.linalg.vector_norm(seen["features"][0], dim=0))
     heat = _coloured((activation - activation.min()) / max(np.ptp(activation), 1e-9), "turbo")
     panels = [

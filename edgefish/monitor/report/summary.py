@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ import numpy as np
 from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.core.model_file import uses_starter
 from edgefish.core.records import unit
-from edgefish.monitor.calendar import Span, day_of, monday_of, span_of, with_gaps_filled
+from edgefish.monitor.calendar import Span, day_of, has_come, monday_of, span_of, with_gaps_filled
 from edgefish.monitor.history import History, Source, by_number
 from edgefish.monitor.pictures import read_picture
 from edgefish.monitor.report.cameras import CameraTime
@@ -59,7 +59,7 @@ class Tank:
     @property
     def weeks_so_far(self) -> list[Period]:
         """A clock that once jumped ahead must not supply the headline for years."""
-        return [week for week in self.weeks if week.start <= date.today() + timedelta(1)] or self.weeks
+        return [week for week in self.weeks if has_come(week.start)] or self.weeks
 
     @property
     def camera_rows(self) -> list[CameraTime]:
@@ -151,7 +151,7 @@ def _is_outage(history: History, on_duty_since: float, before: date, after: date
     live = (source for source in history.sources if source.recording is None)
     return (
         max(on_duty_since, CLOCK_WAS_SET) < day[1]
-        and after <= date.today() + timedelta(1)
+        and has_come(after)
         and not any(source.store.execute(query, (source.id, *day)).fetchone()[0] for source in live)
     )
 

@@ -37,7 +37,7 @@ class VideoFile(Source):
     def stand_for(self, copy: "VideoFile") -> None:
         """The copy, which is left out, may know better when it was filmed."""
         self._stated = self._stated or copy._stated
-        self.start = moment_of(self._stated, None) if self._stated else min(self.start, copy.start)
+        self.settle_times(lambda recording: copy.start, None)
         self.problems += [*copy.problems, f"{copy.location} repeats {self.location}, so it was left out."]
 
     def extent(self) -> tuple[int, str]:

@@ -39,13 +39,14 @@ class Photos(Source):
             except OSError as error:
                 self.problems.append(f"{path}: {error.strerror}. Check the file.")
         self.frame_count, self.start = len(self._times), min(self._times.values(), default=time.time())
+        self._locations = {path: str(path.resolve()) for path in self._times}
         self._claimed: dict[str, Path] = {}
 
     def share(self, claimed: dict[str, Path]) -> None:
         """`claimed` has the first path to each file, and to each fingerprint, among all the photos of a run."""
         self._claimed = claimed
-        for path in self._times:
-            claimed.setdefault(str(path.resolve()), path)
+        for path, location in self._locations.items():
+            claimed.setdefault(location, path)
 
     def settle_times(self, earlier: EarlierStart, zone: tzinfo | None) -> None:
         self._earlier = earlier
@@ -56,7 +57,7 @@ class Photos(Source):
 
         repeats = []
         for path, taken in sorted(self._times.items(), key=lambda item: item[1]):
-            location = str(path.resolve())
+            location = self._locations[path]
             if (first := self._claimed.setdefault(location, path)) is path:
                 try:
                     size = photo_size(path)
