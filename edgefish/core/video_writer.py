@@ -10,14 +10,15 @@ import numpy as np
 from edgefish.core.frames import BT601
 from edgefish.core.geometry import Size, resize
 
-TICKS_PER_SECOND = 90_000
+TICKS_PER_SECOND = 3000  # MP4 holds a pause of up to 2^31 ticks, here eight days
 
 
 class VideoWriter:
     """Takes its size from the first picture, and keeps each picture's own time."""
 
     def __init__(self, path: Path, fps: int = 25) -> None:
-        self._container = av.open(f"file:{path}", "w")  # or a name with a colon is read as a protocol
+        options = {"video_track_timescale": str(TICKS_PER_SECOND)}
+        self._container = av.open(f"file:{path}", "w", options=options)  # or a name with a colon is read as a protocol
         self._stream = self._container.add_stream("libx264", fps, {"preset": "ultrafast", "crf": "23", "g": "30"})
         self._encoder = self._stream.codec_context
         self._encoder.time_base = Fraction(1, TICKS_PER_SECOND)

@@ -12,6 +12,7 @@ from edgefish.core.errors import InputError
 from edgefish.core.frames import HLG, PQ, Frame
 from edgefish.core.geometry import Size, resize
 from edgefish.core.video import open_video
+from edgefish.core.video_writer import VideoWriter
 from edgefish.runtime.sources import open_sources
 from tests.loop.scenes import ULCER, camera, crossing, film, watch
 
@@ -182,3 +183,12 @@ def test_a_large_frame_is_reduced_as_a_photo_of_it_would_be(pixels):
     scene[::2] += 40  # stripes, which sampling would keep and averaging evens out
     frame, small = Frame(av.VideoFrame.from_ndarray(scene).reformat(format=pixels)), Size(128, 72)
     assert np.abs(frame.rgb(small) - resize(scene, small).astype(int)).mean() < 4
+
+
+def test_written_video_keeps_its_pace_after_a_pause_of_a_weekend(tmp_path):
+    times = np.arange(40) / 25 + np.repeat([0, 64 * 3600], 20)
+    with VideoWriter(tmp_path / "paused.mp4") as writer:
+        for time in times:
+            writer.write(quarters((32, 32)), time)
+    with av.open(tmp_path / "paused.mp4") as video:
+        assert [frame.time for frame in video.decode(video=0)] == pytest.approx(times, abs=1e-3)
