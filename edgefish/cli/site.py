@@ -129,7 +129,7 @@ def run_site(
         for view, name in views.items():
             parts.enter_context(claim(out, view, name))
         videos = parts.enter_context(OverlayVideos(out, sources if overlay else []))
-        monitor = parts.enter_context(closing(Monitor(out, site, serve=serve)))
+        monitor = parts.enter_context(closing(Monitor(out, site, serve=serve, live=bool(views))))
         _settle_times(files, earlier, monitor.zone)
         if monitor.url:
             note(f"Live view: {monitor.url}")

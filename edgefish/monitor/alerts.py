@@ -5,9 +5,7 @@ import logging
 import math
 import sqlite3
 import uuid
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,25 +13,31 @@ import numpy as np
 from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.core.model_file import STARTER_CAUTION, uses_starter
 from edgefish.core.records import Coverage, Record, SourceOpened
-from edgefish.monitor.prevalence import prevalence
+from edgefish.monitor.prevalence import prevalence, wilson
 from edgefish.monitor.settings import MonitorSettings
+from edgefish.monitor.status import Status
 from edgefish.monitor.store import transaction
 from edgefish.monitor.tables import iso_time
 
 log = logging.getLogger(__name__)
 FORMAT = 1
 CLEAR_BELOW = 0.8  # of the threshold, so that a share that hovers there does not flap
-CAMERA_QUIET_SECONDS = 1800  # between the alerts of a camera that keeps coming and going
+QUIET_SECONDS = 1800  # between the alerts of a camera or a store that keeps coming and going
+SEEN_SECONDS = 600  # since the last fish, for an all-clear: at night the window shrinks until chance would give one
 
 
 class AlertRules:
     """Only live cameras raise alerts: analysing last year's footage must not call the vet out."""
 
-    def __init__(self, store: sqlite3.Connection, settings: MonitorSettings, channels: Sequence[str]) -> None:
-        self._store, self._settings, self._rules, self._channels = store, settings, settings.alerts, channels
+    def __init__(
+        self, store: sqlite3.Connection, settings: MonitorSettings, status: Status, channels: Sequence[str]
+    ) -> None:
+        self._store, self._settings, self._rules = store, settings, settings.alerts
+        self._status, self._channels = status, channels
         self._live: dict[str, SourceOpened] = {}
-        self._down_seconds: defaultdict[str, float] = defaultdict(float)
+        self._down_seconds: dict[str, float] = {}
         self._checked_at, self._check_seconds = -math.inf, 0.0
+        self._store_failed_at, self._store_is_down = -math.inf, False
 
     def observe(self, records: Iterable[Record]) -> None:
         """Call it once the records are committed. Their own times are the clock."""
@@ -46,10 +50,22 @@ class AlertRules:
             elif isinstance(record, Coverage) and record.camera in self._live:
                 self._check_camera(record)
                 now = record.end
-        if now is not None and abs(now - self._checked_at) >= self._check_seconds:
+        if now is None:
+            return
+        self._check_store(now)
+        if abs(now - self._checked_at) >= self._check_seconds:
             tanks = dict.fromkeys(source.tank for source in self._live.values() if source.per_fish)
             passages = sum(self._check_tank(tank, now) for tank in tanks)
             self._checked_at, self._check_seconds = now, max(2, passages / 500)  # a fixed, small share of a core
+
+    def _check_store(self, now: float) -> None:
+        problem, about = self._status.store_problem, {"tank": None}
+        if problem and not self._store_is_down and abs(now - self._store_failed_at) >= QUIET_SECONDS:
+            text = f"The store cannot be written: {problem}. Until it can, no other alert is raised. Check the disk."
+            self._status.unstored_alert = self._message(now, "store_down", text, about)
+            self._store_failed_at, self._store_is_down = now, True
+        elif self._store_is_down and not problem:
+            self._store_is_down = not self._post("store", False, now, "store_up", "The store is written again.", about)
 
     def _check_camera(self, stretch: Coverage) -> None:
         camera, tank = stretch.camera, self._live[stretch.camera].tank
@@ -57,11 +73,13 @@ class AlertRules:
         # Other time works it off: a glimpse now and then hides no dying camera, and rare dropouts never add up.
         limit, is_down = self._rules.camera_down_seconds, stretch.state in self._rules.camera_down_states
         change = max(0, stretch.end - stretch.start) * (1 if is_down else -1)
+        if camera not in self._down_seconds:  # a restart works nothing off
+            self._down_seconds[camera] = limit * self._stands(subject)
         self._down_seconds[camera] = down = min(max(self._down_seconds[camera] + change, 0), limit)
         if is_down and down == limit:
             cause = (stretch.detail or stretch.state).rstrip(".")
             text = f"Camera {camera} ({tank}) is down: {cause}. Its fish are not seen."
-            self._raise(subject, stretch.end, CAMERA_QUIET_SECONDS, "camera_down", text, about)
+            self._raise(subject, stretch.end, QUIET_SECONDS, "camera_down", text, about)
         elif stretch.state == "ok" and down == 0:
             self._clear(subject, stretch.end, "camera_up", f"Camera {camera} ({tank}) is back.", about)
 
@@ -92,7 +110,7 @@ class AlertRules:
         throughout = all(part.mean() >= rules.prevalence for part in np.array_split(flags, min(3, len(flags))))
         if throughout and rows[-1][0] - rows[0][0] >= rules.sustain_minutes * 60:
             self._raise(f"tank:{tank}", now, rules.cooldown_hours * 3600, "prevalence_high", text, about)
-        elif estimate.share < rules.prevalence * CLEAR_BELOW:
+        elif now - rows[-1][0] <= SEEN_SECONDS and _is_below(rules.prevalence, estimate.share, len(rows)):
             self._clear(f"tank:{tank}", now, "prevalence_normal", f"Back below the threshold. {text}", about)
         return len(rows)
 
@@ -113,13 +131,25 @@ class AlertRules:
         query = "SELECT raised FROM alerts WHERE subject = ? ORDER BY id DESC LIMIT 1"
         return self._store.execute(query, (subject,)).fetchone() == (1,)
 
-    def _post(self, subject: str, raised: bool, now: float, kind: str, text: str, about: dict[str, Any]) -> None:
+    def _message(self, now: float, kind: str, text: str, about: dict[str, Any]) -> str:
         message = {"format": FORMAT, "id": str(uuid.uuid4()), "kind": kind, "time": iso_time(now, self._settings.zone)}
-        message |= {"device": self._settings.device, "text": text, **about}
-        with suppress(sqlite3.OperationalError), transaction(self._store):  # the next check tries again
-            alert = self._store.execute(
-                "INSERT INTO alerts (subject, raised, time, message) VALUES (?, ?, ?, ?)",
-                (subject, raised, now, json.dumps(message)),
-            ).lastrowid
-            waiting = [(channel, alert) for channel in self._channels]
-            self._store.executemany("INSERT INTO outbox (channel, alert) VALUES (?, ?)", waiting)
+        return json.dumps(message | {"device": self._settings.device, "text": text, **about})
+
+    def _post(self, subject: str, raised: bool, now: float, kind: str, text: str, about: dict[str, Any]) -> bool:
+        """Whether it was stored. If not, the next check tries again."""
+        try:
+            with transaction(self._store):
+                alert = self._store.execute(
+                    "INSERT INTO alerts (subject, raised, time, message) VALUES (?, ?, ?, ?)",
+                    (subject, raised, now, self._message(now, kind, text, about)),
+                ).lastrowid
+                waiting = [(channel, alert) for channel in self._channels]
+                self._store.executemany("INSERT INTO outbox (channel, alert) VALUES (?, ?)", waiting)
+        except sqlite3.OperationalError:
+            return False
+        return True
+
+
+def _is_below(threshold: float, share: float, passages: int) -> bool:
+    """The interval that allows for an unknown stock never falls below 5%, so this one takes passages as they come."""
+    return share < threshold * CLEAR_BELOW and wilson(share, passages).high < threshold

@@ -4,6 +4,7 @@ import base64
 import json
 import logging
 import sqlite3
+import string
 import threading
 import time
 import urllib.error
@@ -12,7 +13,7 @@ from contextlib import closing
 from http.client import HTTPException
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from edgefish.monitor.status import STALLED_SECONDS, Status
 from edgefish.monitor.store import open_store
@@ -39,6 +40,7 @@ class Courier:
     def __init__(self, folder: Path, channel: Channel, status: Status) -> None:
         self._channel, self._status = channel, status
         self._sent = 0
+        self._sent_unstored: str | None = None
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, args=(open_store(folder),), name=channel.name, daemon=True)
         self._thread.start()
@@ -64,6 +66,9 @@ class Courier:
 
     def _deliver(self, store: sqlite3.Connection) -> None:
         name = self._channel.name
+        if (unstored := self._status.unstored_alert) and unstored != self._sent_unstored:
+            self._channel.send(unstored)
+            self._sent_unstored = unstored
         query = "SELECT id, message FROM outbox JOIN alerts ON id = alert WHERE channel = ? ORDER BY id"
         rows = [(alert, message, json.loads(message)["tank"]) for alert, message in store.execute(query, (name,))]
         others = {tank for *_, tank in rows if tank not in self._status.live_tanks and _is_watched(store, tank)}
@@ -97,7 +102,8 @@ class Webhook:
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
         login, _, address = parts.netloc.rpartition("@")
-        self._url = parts._replace(netloc=address).geturl()
+        path, query = (quote(part, safe=string.punctuation) for part in (parts.path, parts.query))
+        self._url = parts._replace(netloc=address, path=path, query=query).geturl()
         self._headers = {"Content-Type": "application/json", "User-Agent": "edgefish"}
         if login:
             self._headers["Authorization"] = f"Basic {base64.b64encode(unquote(login).encode()).decode()}"

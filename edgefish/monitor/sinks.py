@@ -27,7 +27,8 @@ TABLES = "frames.csv", "passages.csv"
 class Monitor:
     """`write` only queues. A thread of its own does the work, unless the queue is full: then the writer helps."""
 
-    def __init__(self, out: Path, settings: MonitorSettings, *, serve: bool = False) -> None:
+    def __init__(self, out: Path, settings: MonitorSettings, *, serve: bool = False, live: bool = True) -> None:
+        """A run with no `live` camera leaves the alerts, and the device's status by MQTT, to one that has."""
         self.viewer: Viewer | None = None
         self.url: str | None = None
         self.written = [out / STORE_NAME]
@@ -44,7 +45,7 @@ class Monitor:
             self.zone, self.status = settings.zone, Status(settings.device)
             if serve or settings.serve.enabled:
                 self._start_server(settings, parts)
-            self._alerts = self._start_alerts(settings, parts)
+            self._alerts = self._start_alerts(settings, parts) if live else None
             self._parts = parts.pop_all()
         self._thread = threading.Thread(target=self._work, name="monitor", daemon=True)
         self._thread.start()
@@ -131,4 +132,4 @@ class Monitor:
             channels.append(MqttChannel(rules.mqtt, self.status))
         for channel in channels:
             parts.callback(Courier(self._out, channel, self.status).close)
-        return AlertRules(self._recorder.store, settings, [channel.name for channel in channels])
+        return AlertRules(self._recorder.store, settings, self.status, [channel.name for channel in channels])

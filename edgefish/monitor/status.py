@@ -38,6 +38,7 @@ class Status:
         self.has_room = True
         self.lost = 0
         self.unsent: dict[str, int] = {}  # alerts that wait, by channel
+        self.unstored_alert: str | None = None  # the latest about the store, which cannot hold it
         self._heard = time.monotonic()
 
     def observe(self, records: Iterable[Record]) -> None:

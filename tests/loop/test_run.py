@@ -3,7 +3,9 @@
 import csv
 import json
 import os
+import select
 import shutil
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -172,3 +174,12 @@ def test_a_table_with_a_persons_columns_is_not_replaced(few_photos, tmp_path):
     (table := tmp_path / "passages.csv").write_bytes(edited := table.read_bytes().replace(b"\r\n", b",note\r\n"))
     assert "columns of your own" in refusal("run", "starter", few_photos, "--out", tmp_path)
     assert table.read_bytes() == edited
+
+
+def test_a_run_on_files_leaves_the_broker_to_the_live_run(few_photos, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as broker:
+        (site := tmp_path / "site.toml").write_text(
+            f"[alerts.mqtt]\nhost = '127.0.0.1'\nport = {broker.getsockname()[1]}"
+        )
+        succeeds("run", "starter", find_photos(few_photos)[0], "--config", site, "--out", tmp_path / "out")
+        assert not select.select([broker], [], [], 0)[0]

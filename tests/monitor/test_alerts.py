@@ -117,6 +117,48 @@ def test_prevalence_alerts_keep_their_cooldown_across_restarts(tmp_path, hook):
     assert first["text"].startswith("Tank 1: 20.0% of 120 passages")
 
 
+@pytest.mark.parametrize(
+    "later",
+    [
+        pytest.param([*hours(2, lambda index: False), stretch(MONDAY + 8 * HOUR, 5, "dark")], id="at night"),
+        pytest.param(hours(10, lambda index: index % 30 == 0), id="within chance"),
+    ],
+)
+def test_no_all_clear(tmp_path, hook, later):
+    with monitor_on(tmp_path, alerts={"webhook": hook.url}) as monitor:
+        send(monitor, opened(), *hours(0, one_in_five))
+        send(monitor, *later)
+    assert kinds(tmp_path) == ["prevalence_high"]
+
+
+def test_a_glimpse_after_a_restart_does_not_bring_a_camera_back(tmp_path, hook):
+    store(tmp_path, opened(), *outage(0), alerts={"webhook": hook.url})
+    store(tmp_path, opened(), stretch(MONDAY + 200), alerts={"webhook": hook.url})
+    assert kinds(tmp_path) == ["camera_down"]
+
+
+def test_a_store_that_cannot_be_written_is_announced_once(tmp_path, hook):
+    def sent():
+        return [message["kind"] for *_, message in hook.tries]
+
+    with monitor_on(tmp_path, alerts={"webhook": hook.url}) as monitor:
+        send(monitor, opened())
+        for start in (0, 60):
+            monitor._recorder.store.execute("PRAGMA query_only = ON")
+            send(monitor, stretch(MONDAY + start))
+            wait_until(sent)
+            monitor._recorder.store.execute("PRAGMA query_only = OFF")
+            send(monitor, stretch(MONDAY + start + 5))
+        wait_until(lambda: count(tmp_path, "outbox") == 0)
+    assert sent() == ["store_down", "store_up"]
+
+
+def test_a_webhook_may_have_any_letters_in_its_path(tmp_path, hook):
+    store(tmp_path, opened(), *outage(0), alerts={"webhook": hook.url.replace("/hook", "/kar ø%2F")})
+    wait_until(lambda: hook.tries)
+    assert hook.tries[0][1] == "/kar%20%C3%B8%2F?key=hunter2"
+
+
 def test_a_camera_that_gives_only_glimpses_is_down_and_stays_so(tmp_path, hook):
     cycles = [each for start in range(0, 600, 60) for each in (*outage(start, 55), stretch(MONDAY + start + 55))]
     store(tmp_path, opened(), *cycles, alerts={"webhook": hook.url})
