@@ -15,7 +15,8 @@ def clarity(
     rgb: np.ndarray, knows_grey: bool, dark_below: int = DARK_BELOW, blurred_below: float = FOULED
 ) -> Literal["ok", "dark", "blurred", "grey"]:
     """Of a picture at the scale at which the network sees it."""
-    if brightness(rgb) < dark_below:  # blue light is light too
+    stroke = np.ones((2 * (max(rgb.shape) // 200) + 1,) * 2, np.uint8)  # a camera's clock lights no fish
+    if brightness(cv2.morphologyEx(rgb, cv2.MORPH_OPEN, stroke)) < dark_below:  # blue light is light too
         return "dark"
     if sharpness(rgb) < blurred_below:
         return "blurred"

@@ -13,6 +13,7 @@ from edgefish.runtime.verdict import judge_picture
 from edgefish.runtime.views import take_view
 
 LONGEST_WAIT = 60.0  # seconds: a fish that stays is recorded then, and not again when it leaves
+LEAST_VIEWS = 2
 PICTURE_EVERY = 1.0
 
 Submit = Callable[[Case | Passage], None]
@@ -43,14 +44,14 @@ class TrackedFish:
         for track in self.tracker.update(job.fish, shot.position):
             self._report(track)
         for track in self.tracker.tracks:
-            if track.detection and not track.reported:
+            if track.detection and not (track.reported or track.joined):
                 quality = track.view_quality
                 if track.views.wants(quality, not (track.crowded or track.detection.cut_off), shot.position):
                     fish = track.detection
                     track.views.add(
                         take_view(shot.picture, grid, fish, job.fish, track.crowded, quality, shot.position)
                     )
-                if track.lasted > LONGEST_WAIT and self.tracker.is_passage(track):
+                if track.lasted > LONGEST_WAIT and self._is_near(track) and self.tracker.is_passage(track):
                     self._report(track)
 
     def finish(self) -> None:
@@ -58,10 +59,14 @@ class TrackedFish:
             if self.tracker.end(track):
                 self._report(track)
 
+    def _is_near(self, track: Track) -> bool:
+        """A fish that rests too far off to be judged may yet come closer."""
+        return sum(view.length >= self._settings.thresholds.min_fish_pixels for view in track.views.kept) >= LEAST_VIEWS
+
     def _report(self, track: Track) -> None:
         if not track.reported:
             start, end = self._epoch + track.first_seen, self._epoch + track.last_seen
-            self._submit(Case(self._camera, start, end, track.views.kept, least_views=2))
+            self._submit(Case(self._camera, start, end, track.views.kept, LEAST_VIEWS))
             track.reported, track.views.kept = True, []
 
 

@@ -37,6 +37,8 @@ class Track:
     velocity: tuple[float, float] = (0.0, 0.0)
     detection: Detection | None = None  # in this frame
     crowded: bool = False  # in this frame, another fish is against it, or something is in front
+    joined: bool = False  # in this frame, its detection holds another fish too
+    last_hidden: float = -math.inf
     sightings: int = 0
     clear_sightings: int = 0
     frames: int = 0  # since it was first seen
@@ -74,7 +76,7 @@ class Track:
 
     def coast(self, seconds: float) -> None:
         self.step = seconds if self.detection else self.step
-        self.frames, self.detection, self.crowded = self.frames + 1, None, False
+        self.frames, self.detection, self.crowded, self.joined = self.frames + 1, None, False, False
         (left, top, right, bottom), x, y = self.box, self.velocity[0] * seconds, self.velocity[1] * seconds
         self.box = (left + x, top + y, right + x, bottom + y)
 
@@ -122,7 +124,7 @@ class Track:
             )
         self.clear_sightings += whole
         self.largest_area = max(self.largest_area, detection.area)
-        self.recent_area = max(self.recent_area * 0.5 ** (elapsed / AREA_HALF_LIFE), detection.area)
+        self.recent_area = max(self.recent_area * 0.5 ** (elapsed / AREA_HALF_LIFE), detection.area * (not self.joined))
         self.was_inside |= not detection.cut_off
         self.is_rest &= _area(detection.box) <= 1.3 * _area(self.origin)  # what grows is coming in
 
@@ -156,7 +158,8 @@ class Tracker:
         claims = [claim for track in self.tracks for claim in track.claims(detections, now)]
         for _, index, track in sorted(claims, key=self._priority):
             if index in free and not track.detection:
-                track.crowded |= free[index].touching or track.is_partly_hidden(free[index])
+                track.joined = self._holds_another(track, free[index])
+                track.crowded |= track.joined or free[index].touching or track.is_partly_hidden(free[index])
                 track.follow(free.pop(index), now, self.grid)
         for found in free.values():
             # What lies within a known fish is a piece of it, cut off by one in front.
@@ -170,6 +173,8 @@ class Tracker:
 
         for track in self.tracks:
             track.frames -= track.crowded and not track.detection  # hidden is not missed
+            if track.crowded and track.clear_sightings >= 3:
+                track.last_hidden = now
         gone = [track for track in self.tracks if self._has_gone(track)]
         self._leaving = [track.detection.box for track in gone if track.detection]
         return [track for track in gone if self.end(track)]
@@ -202,6 +207,13 @@ class Tracker:
         )
         return track.lasted >= 1 and track.misses <= 0.1 * track.sightings and not known
 
+    def _holds_another(self, track: Track, found: Detection) -> bool:
+        """Whether a known fish has suddenly grown to cover another, because their outlines have run together."""
+        if track.sightings < 3 or found.area <= 1.3 * track.recent_area:
+            return False
+        others = (other for other in self.tracks if other is not track and other.sightings >= 3)
+        return any(_overlap(found.box, other.box) > 0.6 * _area(other.box) for other in others)
+
     def _is_glimpse(self, track: Track) -> bool:
         if track.sightings >= 3 or track.step < SPARSE or track.score < self._settings.thresholds.fish_logit:
             return False
@@ -219,8 +231,9 @@ class Tracker:
         # Ending early at the edge keeps the next fish to enter there from taking the track over.
         if _overlap(track.box, (0, 0, *self.grid)) < 0.3 * _area(track.box):
             return True
-        hidden = track.crowded and track.clear_sightings >= 3
-        return self._now - track.last_seen > (PATIENCE_HIDDEN if hidden else PATIENCE)
+        # Outlines still touch for a moment after the boxes have parted.
+        missed = self._now - track.last_seen
+        return missed > PATIENCE_HIDDEN or min(missed, self._now - track.last_hidden) > PATIENCE
 
 
 def _refit(expected: tuple[float, ...], seen: tuple[int, ...], limit: int, whole: bool) -> tuple[float, float, float]:

@@ -17,6 +17,13 @@ def test_a_sensors_noise_does_not_pass_for_detail(noise):
     assert [clarity(rgb, knows_grey=False) for rgb in (sharp, blurred)] == ["ok", "blurred"]
 
 
+def test_a_cameras_clock_does_not_light_the_night():
+    night = SCENE // 20
+    for line in (20, 280):
+        cv2.putText(night, "2027-01-09 Sat 03:00:00 Tank 1", (8, line), 0, 0.6, (255, 255, 255), 2)
+    assert brightness(night) > 200 and clarity(night, knows_grey=True) == "dark"
+
+
 def test_only_a_picture_that_is_dimmer_than_the_models_is_brightened():
     assert brightened(SCENE, 200) is SCENE
     assert brightness(brightened(SCENE // 3, 200)) == 200

@@ -108,6 +108,28 @@ def test_a_fish_that_passes_behind_another_is_counted_once(clip, offset):
     assert all(passage.end - passage.start > 3 for passage in records.passages())
 
 
+class Rimless(ByColour):
+    """Fish that touch run together."""
+
+    def infer(self, pictures):
+        scores = super().infer(pictures)
+        scores.maps[:, BORDER] = -9
+        return scores
+
+
+@pytest.mark.parametrize(("length", "offset", "frames"), [(0.2, 0.05, 75), (0.2, 0.1, 110), (0.3, 0.1, 110)])
+def test_a_fish_that_brushes_past_a_resting_one_is_one_passage_without_its_lesion(clip, length, offset, frames):
+    resting, way = Painted(0.5, length=length, spot=ULCER), np.linspace(-0.3, 1.2, frames)
+    pictures = [paint(resting, Painted(x, 0.5 + offset, length)) for x in way]
+    assert sorted(verdicts(watch(clip(pictures), model=stand_in(Rimless())))) == ["healthy", "lesion"]
+
+
+def test_a_fish_that_rests_far_off_is_judged_when_it_comes_near(clip):
+    lengths = np.interp(range(80), [70, 76], [0.12, 0.25])
+    pictures = [paint(Painted(0.5 + 0.005 * (n % 2), length=each, spot=ULCER)) for n, each in enumerate(lengths)]
+    assert verdicts(watch(clip(pictures, fps=1))) == ["lesion"]
+
+
 def test_a_fish_that_enters_where_another_leaves_is_a_new_passage(clip):
     there = crossing(spot=ULCER)[:-1]
     assert verdicts(watch(clip(there + crossing()[::-1][1:]))) == ["lesion", "healthy"]
