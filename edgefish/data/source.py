@@ -5,7 +5,7 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -116,6 +116,12 @@ def split_named(words: Iterable[str]) -> Split | None:
     """The split that the last of `words` to name one stands for: Train, valid, val2017, test_set."""
     found = [SPLITS[match.lastindex - 1] for match in map(_SPLIT.fullmatch, words) if match and match.lastindex]
     return found[-1] if found else None
+
+
+def split_labelled_in(folder: str, label_folders: Collection[str]) -> Split | None:
+    """The split whose labels a folder such as train_masks holds."""
+    first, _, rest = re.sub("[ -]", "_", folded(folder)).partition("_")
+    return split_named([first]) if rest in label_folders else None
 
 
 def split_of(path: Path, folder: Path) -> Split | None:

@@ -117,6 +117,8 @@ def test_two_photos_for_one_mask_are_refused(tmp_path):
         ("val/images/a.jpg", "val/labels/a.jpg.png", "val/images"),
         ("validation/a.jpg", "validation/a_mask.png", ""),
         ("val/a.jpg", "val/masks/A.PNG", ""),
+        ("val_images/a.jpg", "val_masks/a.png", ""),
+        ("Valid/tank 1/a.jpg", "Val Labels/tank 1/a_mask.png", "Valid"),
     ],
 )
 def test_layouts(tmp_path, photo, mask, given):

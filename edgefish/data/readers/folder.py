@@ -12,7 +12,7 @@ from edgefish.core.errors import InputError
 from edgefish.core.folders import find_files
 from edgefish.core.geometry import Size
 from edgefish.core.media import is_photo
-from edgefish.data.source import PHOTO_FOLDERS, Photo, absolute, folded, some, split_named
+from edgefish.data.source import PHOTO_FOLDERS, Photo, absolute, folded, some, split_labelled_in, split_named
 
 
 class Folder:
@@ -102,6 +102,10 @@ class Folder:
                 siblings = self.listing(step.parent)
                 yield from (siblings[name] / parent.relative_to(step) for name in label_folders if name in siblings)
                 break
+            if split := split_named([step.name]):
+                for name, sibling in self.listing(step.parent).items():
+                    if split_labelled_in(name, label_folders) == split:
+                        yield sibling / parent.relative_to(step)
         yield from filter(None, map(self.listing(parent).get, label_folders))
         yield parent
 

@@ -27,6 +27,7 @@ from edgefish.data.source import (
     for_each,
     read_text,
     real_classes,
+    split_labelled_in,
     split_named,
     split_of,
 )
@@ -64,7 +65,8 @@ def is_mask(path: Path, root: Path, photo_folders: Collection[Path]) -> bool:
     """Whether a picture is a mask, or another rendering of labels, rather than a photo."""
     parts = [] if path.parent in photo_folders else [folded(part) for part in path.parent.relative_to(root).parts]
     rendered = any(part.startswith("segmentationobject") or part.endswith("visualization") for part in parts)
-    return rendered or folded(path.stem).endswith("_mask") or any(part in MASK_FOLDERS for part in parts)
+    among_masks = any(part in MASK_FOLDERS or split_labelled_in(part, MASK_FOLDERS) for part in parts)
+    return rendered or among_masks or folded(path.stem).endswith("_mask")
 
 
 def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress) -> list[Entry]:
