@@ -13,14 +13,18 @@ from edgefish.runtime.backends.graph import INPUT
 
 WEIGHTED = ("Conv", "MatMul", "Gemm")
 GLUE = ("Relu", "Add", "Mul", "Resize", "MaxPool", "Concat")
+SAMPLE = 32_000  # values of each tensor in each picture, for its histogram
+LAST_BITS = 18  # of a float32. Without them, each bin is 3% wide, however far off a few values lie
 
 
 class Observed(NamedTuple):
-    """Along axis 1, which for a convolution's input is its channels."""
+    """The first three are along axis 1, which for a convolution's input is its channels."""
 
     low: np.ndarray
     high: np.ndarray
     mean: np.ndarray
+    values: np.ndarray  # with `counts`, a histogram of the whole tensor
+    counts: np.ndarray
 
 
 Calibration = dict[str, Observed]
@@ -43,7 +47,18 @@ def calibrate(model: onnx.ModelProto, pictures: Iterable[np.ndarray]) -> Calibra
     seen: dict[str, list[Observed]] = {output.name: [] for output in graph.output}
     for picture in pictures:
         for name, tensor in zip(seen, session.run(list(seen), {INPUT: with_full_range(picture)[None]}), strict=True):
-            rows = tensor.reshape(tensor.shape[1], -1) if len(tensor) == 1 else tensor.reshape(1, -1)
-            seen[name].append(Observed(rows.min(1), rows.max(1), rows.mean(1)))
-    stacked = {name: np.array(rows) for name, rows in seen.items()}
-    return {name: Observed(rows[:, 0].min(0), rows[:, 1].max(0), rows[:, 2].mean(0)) for name, rows in stacked.items()}
+            seen[name].append(_observed(tensor))
+    return {name: _pooled(pictures) for name, pictures in seen.items()}
+
+
+def _observed(tensor: np.ndarray) -> Observed:
+    rows = tensor.reshape(tensor.shape[1], -1) if len(tensor) == 1 else tensor.reshape(1, -1)
+    sample = tensor.ravel()[:: tensor.size // SAMPLE | 1]
+    bins, counts = np.unique(sample.view(np.uint32) >> LAST_BITS, return_counts=True)
+    middles = ((2 * bins + 1) << (LAST_BITS - 1)).view(np.float32)
+    return Observed(rows.min(1), rows.max(1), rows.mean(1), middles, counts)
+
+
+def _pooled(pictures: list[Observed]) -> Observed:
+    low, high, mean, values, counts = zip(*pictures, strict=True)
+    return Observed(np.min(low, 0), np.max(high, 0), np.mean(mean, 0), np.concatenate(values), np.concatenate(counts))

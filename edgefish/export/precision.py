@@ -3,7 +3,6 @@
 import copy
 from collections import defaultdict
 from collections.abc import Collection
-from itertools import permutations
 
 import numpy as np
 import onnx
@@ -17,6 +16,7 @@ from edgefish.export.calibration import GLUE, WEIGHTED, Calibration
 from edgefish.export.conditioning import round_filters
 from edgefish.export.enlarging import enlarge_by_copying
 from edgefish.export.fusing import fuse_linear_layers
+from edgefish.export.ranges import activation_ranges
 from edgefish.export.stem import read_bytes_directly
 from edgefish.export.widening import widen_narrow_layers
 from edgefish.train.noise import WEIGHT_STEPS
@@ -62,7 +62,9 @@ def to_int8(
         reduce_range=on_cpu,  # 7-bit weights: x86 without VNNI saturates on 8
         weight_qType=QuantType.QInt8,
         activation_qType=QuantType.QUInt8 if on_cpu else QuantType.QInt8,
-        tensors_range=TensorsData(CalibrationMethod.MinMax, _ranges(model, calibration)),
+        tensors_range=TensorsData(
+            CalibrationMethod.MinMax, activation_ranges(model, calibration, symmetric=not on_cpu)
+        ),
         nodes_to_quantize=layers + _glue_between(model, layers) * on_cpu,
         nodes_to_exclude=[],
         op_types_to_quantize=[*WEIGHTED, *GLUE],
@@ -84,22 +86,6 @@ def to_fp16(model: onnx.ModelProto, in_float: Collection[str]) -> onnx.ModelProt
     half.topological_sort()
     del half.model.graph.value_info[:]  # the converter leaves some types stale
     return half.model
-
-
-def _ranges(model: onnx.ModelProto, calibration: Calibration) -> dict[str, tuple[np.float32, np.float32]]:
-    """Before a ReLU, a sum's term needs no steps for values that the other term cannot lift past zero."""
-    ranges = {name: (seen.low.min(), seen.high.max()) for name, seen in calibration.items()}
-    readers = defaultdict(list)
-    for node in model.graph.node:
-        for name in node.input:
-            readers[name].append(node.op_type)
-    for node in model.graph.node:
-        if node.op_type == "Add" and readers[node.output[0]] == ["Relu"] and set(node.input) <= set(ranges):
-            for term, other in permutations(node.input):
-                if readers[term] == ["Add"]:
-                    low, high = ranges[term]
-                    ranges[term] = max(low, -np.abs(ranges[other][1])), high
-    return {name: ends for name, ends in ranges.items() if np.isfinite(ends).all()}  # max-pooling pads with -inf
 
 
 def _glue_between(model: onnx.ModelProto, layers: list[str]) -> list[str]:

@@ -6,9 +6,10 @@ import onnxruntime
 import pytest
 from onnx import numpy_helper
 
-from edgefish.export.calibration import calibrate
+from edgefish.export.calibration import Observed, calibrate
 from edgefish.export.conditioning import round_filters
 from edgefish.export.precision import to_int8
+from edgefish.export.ranges import least_error_span
 from edgefish.runtime.backends.graph import INPUT
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
@@ -57,3 +58,26 @@ def test_a_channel_far_below_zero_costs_the_others_no_precision(runtime):
         return np.abs(found - exact).mean()
 
     assert error(block(0, silenced=500)) < 1.5 * error(block(0))
+
+
+def seen(values):
+    return Observed(values.min(keepdims=True), values.max(keepdims=True), values.mean(), values, np.ones(len(values)))
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_peaks_are_cut_off_to_make_the_other_steps_finer(symmetric, seed):
+    def error(low, high):
+        low, high = (min(low, -high), max(-low, high)) if symmetric else (low, high)
+        step = (high - low) / 255
+        return np.mean((np.round(values.clip(low, high) / step) * step - values) ** 2)
+
+    values = np.random.default_rng(seed).exponential(1, 300_000) - 2
+    whole = values.min(), values.max()
+    low, high = least_error_span(seen(values), whole, symmetric)
+    assert high < whole[1] and error(low, high) < error(*whole)
+    assert error(low, high) < 1.02 * min(error(-2, end) for end in np.linspace(4, whole[1], 20))
+
+
+def test_values_that_fill_their_range_keep_it():
+    assert least_error_span(seen(np.linspace(0, 6, 1000)), (0, 6), symmetric=False) == (0, 6)
