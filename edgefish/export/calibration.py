@@ -60,5 +60,6 @@ def _observed(tensor: np.ndarray) -> Observed:
 
 
 def _pooled(pictures: list[Observed]) -> Observed:
-    low, high, mean, values, counts = zip(*pictures, strict=True)
-    return Observed(np.min(low, 0), np.max(high, 0), np.mean(mean, 0), np.concatenate(values), np.concatenate(counts))
+    low, high, mean = np.array([picture[:3] for picture in pictures]).swapaxes(0, 1)
+    values, counts = np.hstack([(picture.values, picture.counts) for picture in pictures])
+    return Observed(low.min(0), high.max(0), mean.mean(0), values, counts)

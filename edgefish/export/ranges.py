@@ -24,7 +24,7 @@ def activation_ranges(model: onnx.ModelProto, calibration: Calibration, symmetri
 def least_error_span(seen: Observed, span: Span, symmetric: bool) -> Span:
     """Cutting off rare peaks makes every step finer. This is where the two squared errors add up to least."""
     values, shares = seen.values.clip(*span), seen.counts / seen.counts.sum()
-    lows, highs = KEPT[:, None] * min(span[0], 0), KEPT[:, None] * max(span[1], 0)
+    lows, highs = KEPT[:, None] * np.minimum(span[0], 0), KEPT[:, None] * np.maximum(span[1], 0)
     cut_off = ((lows - values).clip(0) ** 2 @ shares)[:, None] + (values - highs).clip(0) ** 2 @ shares
     width = 2 * np.maximum(-lows, highs.T) if symmetric else highs.T - lows
     error = cut_off + (width / ACTIVATION_STEPS) ** 2 / 12
