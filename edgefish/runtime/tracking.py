@@ -209,7 +209,7 @@ class Tracker:
 
     def _holds_another(self, track: Track, found: Detection) -> bool:
         """Whether a known fish has suddenly grown to cover another, because their outlines have run together."""
-        if track.sightings < 3 or found.area <= 1.3 * track.recent_area:
+        if track.sightings < 3 or not track.was_inside or found.area <= 1.3 * track.recent_area:  # one coming in grows
             return False
         others = (other for other in self.tracks if other is not track and other.sightings >= 3)
         return any(_overlap(found.box, other.box) > 0.6 * _area(other.box) for other in others)

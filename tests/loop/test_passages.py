@@ -124,6 +124,11 @@ def test_a_fish_that_brushes_past_a_resting_one_is_one_passage_without_its_lesio
     assert sorted(verdicts(watch(clip(pictures), model=stand_in(Rimless())))) == ["healthy", "lesion"]
 
 
+def test_a_resting_fish_is_recorded_although_larger_ones_come_in_past_it(clip):
+    pictures = [paint(Painted(0.72, 0.62, 0.18, ULCER), Painted(x, length=0.4)) for x in np.linspace(1.7, -0.3, 70)]
+    assert sorted(verdicts(watch(clip(pictures), model=stand_in(Rimless())))) == ["healthy", "lesion"]
+
+
 def test_a_fish_that_rests_far_off_is_judged_when_it_comes_near(clip):
     lengths = np.interp(range(80), [70, 76], [0.12, 0.25])
     pictures = [paint(Painted(0.5 + 0.005 * (n % 2), length=each, spot=ULCER)) for n, each in enumerate(lengths)]
