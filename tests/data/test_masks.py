@@ -130,6 +130,11 @@ def test_layouts(tmp_path, photo, mask, given):
     assert areas(tmp_path / given) == AREAS
 
 
+def test_a_lone_folder_named_like_a_splits_labels_holds_its_own_photos(tmp_path):
+    pair(tmp_path / "train_annotations", IDS, NAMES)
+    assert areas(tmp_path) == AREAS
+
+
 def test_voc_with_its_split_lists(tmp_path):
     for stem, split in zip("abc", ("train", "val", "test"), strict=True):
         save(tmp_path / "JPEGImages" / f"{stem}.jpg")

@@ -24,7 +24,7 @@ def read_source(root: Path, progress: Progress = no_progress) -> Source:
     batches = for_each(lambda path: _read_document(path, folder), documents, progress, threads=False)
     found = with_splits_of_photos([entry for batch in batches for entry in batch], folder.root)
     outlined = {entry.photo.path.parent for entry in found}
-    photos = [path for path in folder.photos if not is_mask(path, folder.root, outlined)]
+    photos = [path for path in folder.photos if not is_mask(path, folder, outlined)]
 
     def unclaimed() -> list[Path]:
         claimed = {entry.photo.path for entry in found if {UNCHECKED, NOTHING_DRAWN}.isdisjoint(entry.remarks)}

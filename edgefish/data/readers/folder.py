@@ -102,12 +102,18 @@ class Folder:
                 siblings = self.listing(step.parent)
                 yield from (siblings[name] / parent.relative_to(step) for name in label_folders if name in siblings)
                 break
+        yield from filter(None, map(self.listing(parent).get, label_folders))
+        yield parent
+        for step in (parent, *parent.parents):
             if split := split_named([step.name]):
                 for name, sibling in self.listing(step.parent).items():
                     if split_labelled_in(name, label_folders) == split:
                         yield sibling / parent.relative_to(step)
-        yield from filter(None, map(self.listing(parent).get, label_folders))
-        yield parent
+
+    def labels_a_split(self, folder: Path, label_folders: Collection[str]) -> bool:
+        """As train_masks does beside train_images. Alone, a folder of that name holds its own photos."""
+        split = split_labelled_in(folder.name, label_folders)
+        return bool(split) and any(split_named([name]) == split for name in self.listing(folder.parent))
 
 
 def _above(path: Path) -> list[tuple[str, ...]]:

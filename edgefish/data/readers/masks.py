@@ -27,7 +27,6 @@ from edgefish.data.source import (
     for_each,
     read_text,
     real_classes,
-    split_labelled_in,
     split_named,
     split_of,
 )
@@ -61,12 +60,16 @@ class MaskFile:
         return Labels.of(mask)
 
 
-def is_mask(path: Path, root: Path, photo_folders: Collection[Path]) -> bool:
+def is_mask(path: Path, folder: Folder, photo_folders: Collection[Path]) -> bool:
     """Whether a picture is a mask, or another rendering of labels, rather than a photo."""
-    parts = [] if path.parent in photo_folders else [folded(part) for part in path.parent.relative_to(root).parts]
-    rendered = any(part.startswith("segmentationobject") or part.endswith("visualization") for part in parts)
-    among_masks = any(part in MASK_FOLDERS or split_labelled_in(part, MASK_FOLDERS) for part in parts)
-    return rendered or among_masks or folded(path.stem).endswith("_mask")
+    depth = 0 if path.parent in photo_folders else len(path.parent.relative_to(folder.root).parts)
+    return folded(path.stem).endswith("_mask") or any(_holds_labels(each, folder) for each in path.parents[:depth])
+
+
+def _holds_labels(place: Path, folder: Folder) -> bool:
+    name = folded(place.name)
+    rendered = name.startswith("segmentationobject") or name.endswith("visualization")
+    return rendered or name in MASK_FOLDERS or folder.labels_a_split(place, MASK_FOLDERS)
 
 
 def read_masks(photos: Sequence[Path], folder: Folder, progress: Progress) -> list[Entry]:
