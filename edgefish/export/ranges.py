@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 import onnx
 
-from edgefish.export.calibration import GLUE, Calibration, Observed
+from edgefish.export.calibration import GLUE, WEIGHTED, Calibration, Observed
 from edgefish.train.noise import ACTIVATION_STEPS
 
 KEPT = np.linspace(1, 0.25, 31)  # the shares of each end that are tried
@@ -50,8 +50,11 @@ def _useful_spans(model: onnx.ModelProto, calibration: Calibration) -> dict[str,
 
 def _convolutional(model: onnx.ModelProto) -> set[str]:
     """Not the picture, whose bytes are its steps, nor the scores, nor a transformer's tokens, whose peaks matter."""
-    tensors = set[str]()
+    made, read = set[str](), set[str]()
     for node in model.graph.node:
-        if node.op_type == "Conv" or (node.op_type in GLUE and tensors.intersection(node.input)):
-            tensors.add(node.output[0])
-    return tensors - {output.name for output in model.graph.output}
+        if node.op_type == "Conv" or (node.op_type in GLUE and made.intersection(node.input)):
+            made.add(node.output[0])
+    for node in reversed(model.graph.node):
+        if node.op_type in WEIGHTED or read.intersection(node.output):
+            read.update(node.input)
+    return made & read

@@ -9,7 +9,7 @@ from onnx import numpy_helper
 from edgefish.export.calibration import Observed, calibrate
 from edgefish.export.conditioning import round_filters
 from edgefish.export.precision import to_int8
-from edgefish.export.ranges import least_error_span
+from edgefish.export.ranges import activation_ranges, least_error_span
 from edgefish.runtime.backends.graph import INPUT
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
@@ -81,3 +81,21 @@ def test_rare_peaks_are_cut_off_to_make_the_other_steps_finer(symmetric, seed):
 
 def test_values_that_fill_their_range_keep_it():
     assert least_error_span(seen(np.linspace(0, 6, 1000)), (0, 6), symmetric=False) == (0, 6)
+
+
+def test_only_what_lies_between_layers_loses_its_peaks():
+    model = onnx.parser.parse_model(f"""
+    <ir_version: 10, opset_import: ["": 20]>
+    net (uint8[1, 512, 512, 3] {INPUT}) => (float[1, 1, 512, 512] result)
+    <float[1, 3, 1, 1] mix = {{0.5, 0.5, 0.5}}, float[1, 1, 1, 1] one = {{1}}> {{
+        floats = Cast<to=1>({INPUT})
+        planes = Transpose<perm=[0, 3, 1, 2]>(floats)
+        between = Conv(planes, mix)
+        scores = Conv(between, one)
+        result = Identity(scores)
+    }}""")
+    model = onnx.shape_inference.infer_shapes(model)
+    pictures = np.random.default_rng(0).exponential(8, (2, 512, 512, 3)).astype(np.uint8)
+    ranges = activation_ranges(model, calibrate(model, pictures), symmetric=False)
+    assert (ranges["planes"], ranges["scores"]) == ((0, 255), (0, 382.5))
+    assert pictures.sum(-1).max() / 2 < ranges["between"][1] < 382.5 / 2  # calibration adds one white pixel
