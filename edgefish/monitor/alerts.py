@@ -6,6 +6,7 @@ import math
 import sqlite3
 import uuid
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from edgefish.monitor.tables import iso_time
 log = logging.getLogger(__name__)
 FORMAT = 1
 CLEAR_BELOW = 0.8  # of the threshold, so that a share that hovers there does not flap
+LONGER_HOURS = 24, 168  # where one window holds too few fish for an all-clear
 QUIET_SECONDS = 1800  # between the alerts of a camera or a store that keeps coming and going
 SEEN_SECONDS = 600  # since the last fish, for an all-clear: at night the window shrinks until chance would give one
 
@@ -85,15 +87,7 @@ class AlertRules:
 
     def _check_tank(self, tank: str, now: float) -> int:
         rules = self._rules
-        # A clock that is not set tells the same times after every boot, so only each camera's latest run counts.
-        rows = self._store.execute(
-            """SELECT start, verdict = 'lesion', model, synthetic
-            FROM sources AS own CROSS JOIN passages ON source = own.id
-            WHERE tank = ?1 AND recording IS NULL AND per_fish AND start BETWEEN ?2 AND ?3
-            AND (?3 >= ?4 OR added = (SELECT max(added) FROM sources WHERE tank = ?1 AND camera = own.camera))
-            AND verdict IN ('lesion', 'healthy') ORDER BY start""",
-            (tank, now - rules.window_hours * 3600, now, CLOCK_WAS_SET),
-        ).fetchall()
+        rows = self._passages(tank, now, rules.window_hours)
         flags, models = np.array([row[1] for row in rows], bool), {row[2:] for row in rows}
         synthetic = any(made_up for _, made_up in models)
         estimate = prevalence(flags, self._settings.stock.get(tank))
@@ -110,9 +104,28 @@ class AlertRules:
         throughout = all(part.mean() >= rules.prevalence for part in np.array_split(flags, min(3, len(flags))))
         if throughout and rows[-1][0] - rows[0][0] >= rules.sustain_minutes * 60:
             self._raise(f"tank:{tank}", now, rules.cooldown_hours * 3600, "prevalence_high", text, about)
-        elif now - rows[-1][0] <= SEEN_SECONDS and _is_below(rules.prevalence, estimate.share, len(rows)):
+        elif now - rows[-1][0] <= SEEN_SECONDS and self._has_recovered(tank, now, estimate.share):
             self._clear(f"tank:{tank}", now, "prevalence_normal", f"Back below the threshold. {text}", about)
         return len(rows)
+
+    def _has_recovered(self, tank: str, now: float, share: float) -> bool:
+        """Beyond chance among the passages, since the interval that allows for an unknown stock is never so narrow."""
+        threshold = self._rules.prevalence
+        if share >= threshold * CLEAR_BELOW or not self._stands(f"tank:{tank}"):
+            return False
+        spans = (self._passages(tank, now, hours) for hours in (self._rules.window_hours, *LONGER_HOURS))
+        return any(wilson(fmean(row[1] for row in rows), len(rows)).high < threshold for rows in spans)
+
+    def _passages(self, tank: str, now: float, hours: float) -> list[Any]:
+        # A clock that is not set tells the same times after every boot, so only each camera's latest run counts.
+        return self._store.execute(
+            """SELECT start, verdict = 'lesion', model, synthetic
+            FROM sources AS own CROSS JOIN passages ON source = own.id
+            WHERE tank = ?1 AND recording IS NULL AND per_fish AND start BETWEEN ?2 AND ?3
+            AND (?3 >= ?4 OR added = (SELECT max(added) FROM sources WHERE tank = ?1 AND camera = own.camera))
+            AND verdict IN ('lesion', 'healthy') ORDER BY start""",
+            (tank, now - hours * 3600, now, CLOCK_WAS_SET),
+        ).fetchall()
 
     def _raise(self, subject: str, now: float, quiet: float, kind: str, text: str, about: dict[str, Any]) -> None:
         """While it stands it repeats after each cooldown; after an all-clear it keeps `quiet` for a time."""
@@ -148,8 +161,3 @@ class AlertRules:
         except sqlite3.OperationalError:
             return False
         return True
-
-
-def _is_below(threshold: float, share: float, passages: int) -> bool:
-    """The interval that allows for an unknown stock never falls below 5%, so this one takes passages as they come."""
-    return share < threshold * CLEAR_BELOW and wilson(share, passages).high < threshold

@@ -5,6 +5,7 @@ import io
 import sqlite3
 import time
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
@@ -21,31 +22,45 @@ DAILY_RESERVE = 20
 RESERVE_BONUS = 21 * DAY
 
 
-class PictureRanker:
-    """Decides for one camera. At the cap old pictures go first, but each day's worst cases and a random sample last.
+Sized = tuple[str, float]  # a passage's verdict, and the size of its lesions
 
-    The k-th passage of a day wins if its draw is below quota / k, so the lowest draws of the whole day all have
-    pictures. The review takes the lowest draws, and is therefore a fair sample.
+
+class PictureRanker:
+    """Decides for one live camera, or for all of a tank's files.
+
+    At the cap old pictures go first, but each day's worst cases and a random sample last. The k-th passage of a day
+    wins if its draw is below quota / k, so the lowest draws of the whole day all have pictures. The review takes the
+    lowest draws, and is therefore a fair sample.
     """
 
-    def __init__(self, last_rank: float) -> None:
+    def __init__(self, last_rank: float = 0, stored: Callable[[float], list[Sized]] = lambda midnight: []) -> None:
         self._last_rank = last_rank  # stands for the time while the clock is not set
-        self._day: float | None = None
-        self._seen: Counter[str] = Counter()
-        self._worst: list[float] = []
+        self._stored = stored  # the passages of a day that earlier runs ranked
+        self._days: dict[float, tuple[Counter[str], list[float]]] = {}
 
     def rank(self, passage: Passage, draw: float, size: float) -> float | None:
         """None if the picture is not worth keeping."""
-        if passage.start // DAY != self._day:
-            self._day, self._seen, self._worst = passage.start // DAY, Counter(), [0.0] * DAILY_RESERVE
-        self._seen[passage.verdict] += 1
-        place = draw * self._seen[passage.verdict]
+        if (day := passage.start // DAY) not in self._days:
+            earlier = self._stored(day * DAY)
+            sizes = [0.0] * DAILY_RESERVE + [each for _, each in earlier]
+            self._days[day] = Counter(verdict for verdict, _ in earlier), sorted(sizes)[-DAILY_RESERVE:]
+        seen, worst = self._days[day]
+        seen[passage.verdict] += 1
+        place = draw * seen[passage.verdict]
         if passage.verdict != "lesion" and place >= DAILY_OTHERS:
             return None
-        among_worst = passage.verdict == "lesion" and heapq.heappushpop(self._worst, size) < size
+        among_worst = passage.verdict == "lesion" and heapq.heappushpop(worst, size) < size
         in_sample = passage.verdict != "not_assessable" and place < DAILY_RESERVE
         now = time.time()
         return (now if now >= CLOCK_WAS_SET else max(now, self._last_rank)) + RESERVE_BONUS * (among_worst or in_sample)
+
+
+def files_passages(store: sqlite3.Connection, tank: str, midnight: float) -> list[Sized]:
+    """Those of one day. A file that began over a day earlier is long, and there cannot be many."""
+    query = """SELECT verdict, coalesce(share_of_body, share_of_picture, 0)
+        FROM sources CROSS JOIN passages ON source = sources.id
+        WHERE tank = ?1 AND recording IS NOT NULL AND abs(opened - ?2) <= ?3 AND start >= ?2 AND start < ?2 + ?3"""
+    return store.execute(query, (tank, midnight, DAY)).fetchall()
 
 
 def encode(pixels: np.ndarray, kind: str = "JPEG", quality: int = 88) -> bytes:

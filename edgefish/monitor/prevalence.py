@@ -50,11 +50,14 @@ def prevalence(flags: Sequence[bool] | np.ndarray, stock: int | None = None) -> 
     return wilson(float(share), 1 / (repeats / count + 1 / (stock or ASSUMED_STOCK)))
 
 
-def corrected(flagged: Estimate, among_flagged: Tally, among_others: Tally) -> Estimate | None:
+def corrected(
+    flagged: Estimate, among_flagged: Tally, among_others: Tally, stock: int | None = None
+) -> Estimate | None:
     """Prevalence by a person's review of random passages of each verdict. None until each verdict has been sampled.
 
     It is flagged x P(lesion | flagged) + (1 - flagged) x P(lesion | not flagged). The three intervals are combined
-    by recovering a variance from each side of each (Zou and Donner's MOVER).
+    by recovering a variance from each side of each (Zou and Donner's MOVER). Only the first allows for fish that
+    keep coming, so what the verdicts leave unexplained adds the variance of a sample as large as the `stock`.
     """
     weights = flagged.share, 1 - flagged.share
     tallies = among_flagged, among_others
@@ -67,7 +70,9 @@ def corrected(flagged: Estimate, among_flagged: Tally, among_others: Tally) -> E
     share = weights[0] * hits.share + weights[1] * misses.share
     terms = (hits.share - misses.share, flagged), (weights[0], hits), (weights[1], misses)
     moves = [sorted(slope * (end - term.share) for end in (term.low, term.high)) for slope, term in terms]
-    down, up = (math.hypot(*side) for side in zip(*moves, strict=True))
+    unexplained = sum(weight * one.share * (1 - one.share) for weight, one in zip(weights, (hits, misses), strict=True))
+    regulars = Z * math.sqrt(unexplained / (stock or ASSUMED_STOCK))
+    down, up = (math.hypot(regulars, *side) for side in zip(*moves, strict=True))
     return Estimate(share, max(0.0, share - down), min(1.0, share + up))
 
 

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Iterable
+from functools import partial
 from itertools import groupby
 from operator import itemgetter, methodcaller
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from edgefish.core.outputs import STORE_NAME
 from edgefish.core.records import Coverage, FrameRecord, Passage, Record, SourceOpened
+from edgefish.monitor.pictures import PictureRanker, files_passages
 from edgefish.monitor.retention import drop_replaced, trim_live, trim_pictures
 from edgefish.monitor.rows import ADD_FRAME, ADD_PASSAGE, ADD_PICTURE, SET_COVERAGE, SET_PROGRESS, SourceRows, printable
 from edgefish.monitor.settings import MonitorSettings, ReportSettings
@@ -40,6 +42,7 @@ class Recorder:
         self.watched_live = False
         self._folder = folder
         self._sources: dict[str, SourceRows] = {}
+        self._file_rankers: dict[str, PictureRanker] = {}  # by tank
         self._finished: set[str] = set()
         self._next_trim = 0.0
         newest = self.store.execute("SELECT rank FROM pictures ORDER BY passage DESC LIMIT 1").fetchone()
@@ -66,7 +69,7 @@ class Recorder:
         touched = set()
         for record in records:
             if isinstance(record, SourceOpened):
-                self._sources[record.camera] = rows = SourceRows(record, self._last_rank)
+                self._sources[record.camera] = rows = SourceRows(record, self._ranker_for(record))
                 self._waiting.append(rows.opening(self.settings.device))
                 if record.recording:
                     self.recordings.add(record.recording)
@@ -101,6 +104,13 @@ class Recorder:
                 log.error("%s: %s. Passages wait in memory until it can be written.", self._folder / STORE_NAME, error)
             self.problem = str(error)
             self._shed()
+
+    def _ranker_for(self, source: SourceOpened) -> PictureRanker:
+        """With a day's quota each, a recorder's short clips would push last week's pictures out."""
+        if source.recording is None:
+            return PictureRanker(self._last_rank)
+        stored = partial(files_passages, self.store, printable(source.tank))
+        return self._file_rankers.setdefault(source.tank, PictureRanker(self._last_rank, stored))
 
     def _write(self) -> None:
         with transaction(self.store):

@@ -2,7 +2,6 @@
 
 import math
 import sqlite3
-import time
 from collections import Counter
 
 from edgefish.core.media import CLOCK_WAS_SET
@@ -25,10 +24,8 @@ def trim_pictures(store: sqlite3.Connection, megabytes: float) -> None:
     excess = store.execute("SELECT total(bytes) FROM pictures").fetchone()[0] - megabytes * 1e6
     if excess <= 0:
         return
-    (now,) = store.execute("SELECT max(?, coalesce(max(time), 0)) FROM reviews", (time.time(),)).fetchone()
     for passage, size in store.execute("SELECT passage, bytes FROM pictures ORDER BY rank LIMIT 5000").fetchall():
         store.execute("DELETE FROM pictures WHERE passage = ?", (passage,))
-        store.execute("UPDATE passages SET trimmed = ? WHERE id = ?", (now, passage))
         excess -= size
         if excess <= 0:
             break

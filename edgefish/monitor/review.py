@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
-from itertools import accumulate, chain
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +26,6 @@ class Review(NamedTuple):
     start: float
     verdict: str
     answer: str
-    answered: float
 
 
 class Question(NamedTuple):
@@ -48,11 +47,11 @@ class Sample:
 def read_reviews(history: History) -> list[Review]:
     """Oldest answer first. An answer given in one copy of a store applies to the others too."""
     rows = [row for store in history.stores for row in store.execute("SELECT time, lot, answer FROM reviews")]
-    answers = {lot: (answer, when) for when, lot, answer in sorted(rows)}
+    answers = {lot: answer for _, lot, answer in sorted(rows)}
     sources = {(source.store, source.id): source for source in history.sources if source.per_fish}
     query = "SELECT source, start, verdict FROM passages WHERE lot = ?"
     return [
-        Review(lot, source.tank, monday_of(day_of(start, history.settings.zone)), start, verdict, *answer)
+        Review(lot, source.tank, monday_of(day_of(start, history.settings.zone)), start, verdict, answer)
         for lot, answer in answers.items()
         for store in history.stores
         for number, start, verdict in store.execute(query, (lot,)).fetchall()
@@ -72,19 +71,14 @@ def fair_sample(reviews: Sequence[Review], read: Sequence[tuple[Source, tuple[fl
     """The answers that are a random sample of the passages in `read`: those on nearly all of a verdict's lowest lots.
 
     Answers that were given before later passages came, or on another device's only, leave gaps among those lots.
-    An earlier passage that had no picture by the last answer leaves none, since nobody could be asked about it.
+    So do passages with no picture, since a full disk and the cap take whole days, and an outbreak with them.
     """
-    query = """SELECT lot, start > ?6 OR passage IS NOT NULL OR trimmed >= ?6
-        FROM passages LEFT JOIN pictures ON passage = id
-        WHERE source = ?1 AND start >= ?2 AND start < ?3 AND verdict = ?4 AND lot <= ?5"""
+    query = "SELECT lot FROM passages WHERE source = ? AND start >= ? AND start < ? AND verdict = ? AND lot <= ?"
     fair = []
     for verdict in {review.verdict for review in reviews}:
         answered = {review.lot: review for review in reviews if review.verdict == verdict}
-        limits = verdict, max(answered), max(review.answered for review in reviews)
-        rows = chain.from_iterable(
-            source.store.execute(query, (*source.within(span), *limits)) for source, span in read
-        )
-        lots = sorted(lot for lot, wanted in rows if wanted or lot in answered)
+        limits = verdict, max(answered)
+        lots = sorted(lot for one, span in read for (lot,) in one.store.execute(query, (*one.within(span), *limits)))
         so_far = enumerate(accumulate(lot in answered for lot in lots), 1)
         depth = max((count for count, answers in so_far if answers >= FAIR_SHARE * count), default=0)
         fair += [answered[lot] for lot in lots[:depth] if lot in answered]

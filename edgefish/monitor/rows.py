@@ -50,7 +50,7 @@ def printable(text: str) -> str:
 
 
 class SourceRows:
-    def __init__(self, opened: SourceOpened, last_rank: float = 0) -> None:
+    def __init__(self, opened: SourceOpened, ranker: PictureRanker) -> None:
         self.opened = opened
         self.id = secrets.randbelow(2**47)
         self.live = opened.recording is None
@@ -58,7 +58,7 @@ class SourceRows:
         self._frames = self._passages = self._stretches = 0
         self._trail = ""
         self._stretch: Coverage | None = None
-        self._ranker = PictureRanker(last_rank)
+        self._ranker = ranker
 
     def opening(self, device: str) -> Statement:
         source = self.opened

@@ -66,8 +66,7 @@ CREATE TABLE passages (
     irregularity REAL,
     confidence REAL,
     doubtful INTEGER NOT NULL,
-    per_view TEXT NOT NULL,             -- JSON: a list per view, of the frames table's lesion_area to confidence
-    trimmed REAL                        -- when its picture was deleted, and no earlier than any answer before that
+    per_view TEXT NOT NULL              -- JSON: a list per view, of the frames table's lesion_area to confidence
 );
 CREATE INDEX passages_by_time ON passages (source, start, verdict);
 CREATE INDEX passages_by_lot ON passages (lot);

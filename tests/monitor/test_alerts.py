@@ -131,6 +131,15 @@ def test_no_all_clear(tmp_path, hook, later):
     assert kinds(tmp_path) == ["prevalence_high"]
 
 
+def test_a_tank_with_few_passages_gets_its_all_clear_in_the_end(tmp_path, hook):
+    with monitor_on(tmp_path, alerts={"webhook": hook.url}) as monitor:
+        send(monitor, opened(), *hours(0, one_in_five))
+        for start in (30, 36):
+            assert kinds(tmp_path) == ["prevalence_high"]
+            send(monitor, *hours(start, lambda index: index % 60 == 30, length=6))
+    assert kinds(tmp_path) == ["prevalence_high", "prevalence_normal"]
+
+
 def test_a_glimpse_after_a_restart_does_not_bring_a_camera_back(tmp_path, hook):
     store(tmp_path, opened(), *outage(0), alerts={"webhook": hook.url})
     store(tmp_path, opened(), stretch(MONDAY + 200), alerts={"webhook": hook.url})

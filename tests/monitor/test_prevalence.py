@@ -51,10 +51,21 @@ def test_a_review_removes_the_bias_of_a_poor_model(truth):
         flags = rng.random(len(sick)) < np.where(sick, 0.6, 0.05)
         tallies = [Tally(int(rng.choice(sick[flags == flag], 50, replace=False).sum()), 50) for flag in (True, False)]
         raw.append(prevalence(flags, 2000))
-        fixed.append(corrected(raw[-1], *tallies))
+        fixed.append(corrected(raw[-1], *tallies, 2000))
     assert covered(raw, truth) < 0.5
     assert covered(fixed, truth) >= 0.92
     assert np.mean([estimate.share for estimate in fixed]) == pytest.approx(truth, abs=0.005)
+
+
+@pytest.mark.parametrize(("stock", "stated"), [(30, None), (50, 50)])
+def test_the_corrected_interval_covers_the_truth_in_a_small_tank(stock, stated):
+    rng, fixed = np.random.default_rng(2), []
+    for _ in range(TRIALS):
+        sick = sick_passages(rng, stock, 0.2, 4000)
+        flags = rng.random(len(sick)) < np.where(sick, 0.6, 0.25)
+        tallies = [Tally(int(rng.choice(sick[flags == flag], 100).sum()), 100) for flag in (True, False)]
+        fixed.append(corrected(prevalence(flags, stated), *tallies, stated))
+    assert covered(fixed, 0.2) >= 0.9  # about 0.7 without the allowance for the stock
 
 
 def test_a_correction_needs_answers_on_each_verdict_that_occurred():

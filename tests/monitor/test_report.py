@@ -324,10 +324,18 @@ def test_tanks_are_listed_by_their_numbers(tmp_path):
     assert [tank["tank"] for tank in report(tmp_path)[0]["tanks"]] == names
 
 
-def test_passages_with_no_picture_do_not_hold_up_a_review(tmp_path):
-    store(tmp_path, opened(), *passages(15, 35, pictures=True), *passages(15, 35, MONDAY + DAY))
+def test_the_days_with_pictures_do_not_stand_for_those_without(tmp_path):
+    store(tmp_path, opened(recording="a"), *passages(15, 85, pictures=True), *passages(90, 10, MONDAY + DAY), closed())
     review(tmp_path, lambda verdict: verdict, 40)
-    assert report(tmp_path)[0]["tanks"][0]["latest"]["corrected"] == pytest.approx(0.3)
+    result, page = report(tmp_path)
+    assert result["tanks"][0]["latest"]["corrected"] is None and "have no picture" in page
+    assert report(tmp_path, "--until", "2026-03-02")[0]["tanks"][0]["latest"]["corrected"] == pytest.approx(0.15)
+
+
+def test_a_model_that_goes_is_marked_too(tmp_path):
+    for model, days in (("old", (0, 1, 2)), ("new", (1,))):
+        store(tmp_path, opened(model=model), *(passage(MONDAY + day * DAY) for day in days))
+    assert re.findall(r'class="named".*>model (.*)</text>', report(tmp_path)[1]) == ["new", "old"]
 
 
 def test_a_recorders_earlier_clips_share_one_row(tmp_path):

@@ -2,6 +2,7 @@ import json
 import socket
 import sqlite3
 import sys
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -292,3 +293,15 @@ def test_a_fish_in_a_photo_keeps_its_lot_when_another_is_found_before_it(tmp_pat
 
     (alone,), (other, same) = lots(0.5), lots(0.1, 0.5)
     assert alone == same != other
+
+
+@pytest.mark.parametrize("runs", [1, 10])
+def test_a_recorders_clips_share_one_days_quota_of_lasting_pictures(tmp_path, runs):
+    def clip(number):
+        fish = passages(10, 40, start := MONDAY + 300 * number, pictures=True)
+        return opened(recording=f"clip{number}", time=start), *fish, closed()
+
+    for numbers in np.split(np.arange(10), runs):
+        store(tmp_path, *(record for number in numbers.tolist() for record in clip(number)))
+    [(kept, lasting)] = query(tmp_path, f"SELECT count(*), sum(rank > {time.time() + DAY}) FROM pictures")
+    assert 300 < kept < 400 and 80 < lasting < 180  # of 500; each clip alone would keep all, and give 440 longer

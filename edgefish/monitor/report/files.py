@@ -16,7 +16,7 @@ from edgefish.monitor.report.summary import Summary
 from edgefish.monitor.tables import COLUMNS, header_of, is_unedited, write_rows, write_table
 
 TANK_COLUMNS = "tank", "unit", "synthetic_model", "starter_model"
-PREVALENCE_COLUMNS = [*dict.fromkeys([*TANK_COLUMNS, "period", *Period(date.min, np.zeros(0)).as_json(True)])]
+PREVALENCE_COLUMNS = [*dict.fromkeys([*TANK_COLUMNS, "period", *Period(date.min, np.zeros(0), None).as_json(True)])]
 PAGE_START = re.compile(rb'<meta name="generator" content="edgefish')
 JSON_START = re.compile(rb'^\{"format": \d+, "\w+": \[')
 

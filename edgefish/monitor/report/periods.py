@@ -22,6 +22,7 @@ LEAST_ANSWERS = 10  # on each verdict, or half of its passages; a figure from fe
 class Period:
     start: date
     bands: np.ndarray  # passages with lesions in each area band
+    stock: int | None
     assessed: int = 0
     lesions: int = 0
     estimate: Estimate | None = None  # None is "not seen"
@@ -30,7 +31,7 @@ class Period:
     watched: float = 0  # camera-seconds with a usable picture
     expected: float = 0  # camera-seconds that there could have been
     models: dict[str, str] = field(default_factory=dict)  # names by fingerprint
-    new_models: list[str] = field(default_factory=list)
+    new_models: list[str] = field(default_factory=list)  # those that came, or those that stayed when another went
     reviews: list[Review] = field(default_factory=list)
     sample: list[Review] = field(default_factory=list)  # those of them that stand for all its passages
 
@@ -42,9 +43,9 @@ class Period:
         self.expected += other.expected
         self.models |= other.models
 
-    def count(self, flags: np.ndarray, stock: int | None) -> None:
+    def count(self, flags: np.ndarray) -> None:
         self.assessed, self.lesions = len(flags), int(np.count_nonzero(flags))
-        self.estimate = prevalence(flags, stock)
+        self.estimate = prevalence(flags, self.stock)
 
     @property
     def coverage(self) -> float | None:
@@ -60,7 +61,7 @@ class Period:
         sizes = (hits, self.lesions), (misses, self.assessed - self.lesions)
         if not self.estimate or any(tally.reviewed < min(LEAST_ANSWERS, size / 2) for tally, size in sizes):
             return None
-        return corrected(self.estimate, hits, misses)
+        return corrected(self.estimate, hits, misses, self.stock)
 
     @property
     def tank_accuracy(self) -> tuple[Estimate | None, Estimate | None]:

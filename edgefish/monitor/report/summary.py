@@ -168,18 +168,18 @@ def _fill_periods(tank: Tank, days: list[date], settings: ReportSettings, review
     own = [*tank.sources, *(day for day, seconds in spent.items() if seconds)]
     first, last = min(own, default=date.max), max(own, default=date.min)
     for monday, weekdays in groupby((day for day in days if first <= day <= last), monday_of):
-        week, week_flags, read = Period(monday, np.zeros(len(edges) + 1, int)), [], []
+        week, week_flags, read = Period(monday, np.zeros(len(edges) + 1, int), tank.stock), [], []
         for day in weekdays:
-            period = Period(day, np.zeros_like(week.bands))
+            period = Period(day, np.zeros_like(week.bands), tank.stock)
             sources, span = tank.sources.get(day, ()), span_of(day, 1, settings.zone)
             flags = read_passages(period, sources, span, edges)
             read += [(source, span) for source in sources]
-            period.count(flags, tank.stock)
+            period.count(flags)
             period.watched, period.expected = spent[day]["ok"], spent[day].total()
             tank.days.append(period)
             week.add(period)
             week_flags.append(flags)
-        week.count(np.concatenate(week_flags), tank.stock)
+        week.count(np.concatenate(week_flags))
         week.reviews = [one for one in reviews if tank.per_fish and (one.tank, one.week) == (tank.name, monday)]
         week.sample = fair_sample(week.reviews, read)
         tank.weeks.append(week)
@@ -191,7 +191,9 @@ def _mark_model_changes(periods: list[Period]) -> None:
     seen = [period for period in periods if period.models]
     before = list(seen[0].models)[:1] if seen else []
     for period in seen:
-        period.new_models = [name for fingerprint, name in period.models.items() if fingerprint not in before]
+        if period.models.keys() != set(before):
+            arrived = [name for fingerprint, name in period.models.items() if fingerprint not in before]
+            period.new_models = arrived or list(period.models.values())
         before = list(period.models)
 
 
