@@ -53,7 +53,7 @@ def calibrate(model: onnx.ModelProto, pictures: Iterable[np.ndarray]) -> Calibra
 
 def _observed(tensor: np.ndarray) -> Observed:
     rows = tensor.reshape(tensor.shape[1], -1) if len(tensor) == 1 else tensor.reshape(1, -1)
-    sample = tensor.ravel()[:: tensor.size // SAMPLE | 1]
+    sample = np.nan_to_num(tensor.ravel()[:: tensor.size // SAMPLE | 1])
     bins, counts = np.unique(sample.view(np.uint32) >> LAST_BITS, return_counts=True)
     middles = ((2 * bins + 1) << (LAST_BITS - 1)).view(np.float32)
     return Observed(rows.min(1), rows.max(1), rows.mean(1), middles, counts)

@@ -113,7 +113,10 @@ class AlertRules:
         threshold = self._rules.prevalence
         if share >= threshold * CLEAR_BELOW or not self._stands(f"tank:{tank}"):
             return False
-        spans = (self._passages(tank, now, hours) for hours in (self._rules.window_hours, *LONGER_HOURS))
+        # The healthy days before an outbreak say nothing of its end.
+        window, since_alert = self._rules.window_hours, (now - self._raised_at(f"tank:{tank}")) / 3600
+        lengths = {max(window, min(hours, since_alert)) for hours in (window, *LONGER_HOURS)}
+        spans = (self._passages(tank, now, hours) for hours in sorted(lengths))
         return any(wilson(fmean(row[1] for row in rows), len(rows)).high < threshold for rows in spans)
 
     def _passages(self, tank: str, now: float, hours: float) -> list[Any]:
@@ -129,16 +132,17 @@ class AlertRules:
 
     def _raise(self, subject: str, now: float, quiet: float, kind: str, text: str, about: dict[str, Any]) -> None:
         """While it stands it repeats after each cooldown; after an all-clear it keeps `quiet` for a time."""
-        last = self._store.execute(
-            "SELECT time FROM alerts WHERE subject = ? AND raised ORDER BY id DESC LIMIT 1", (subject,)
-        ).fetchone()
         cooldown = self._rules.cooldown_hours * 3600
-        if not last or abs(now - last[0]) >= (cooldown if self._stands(subject) else min(quiet, cooldown)):
+        if abs(now - self._raised_at(subject)) >= (cooldown if self._stands(subject) else min(quiet, cooldown)):
             self._post(subject, True, now, kind, text, about)
 
     def _clear(self, subject: str, now: float, kind: str, text: str, about: dict[str, Any]) -> None:
         if self._stands(subject):
             self._post(subject, False, now, kind, text, about)
+
+    def _raised_at(self, subject: str) -> float:
+        query = "SELECT time FROM alerts WHERE subject = ? AND raised ORDER BY id DESC LIMIT 1"
+        return (self._store.execute(query, (subject,)).fetchone() or [-math.inf])[0]
 
     def _stands(self, subject: str) -> bool:
         query = "SELECT raised FROM alerts WHERE subject = ? ORDER BY id DESC LIMIT 1"

@@ -5,7 +5,7 @@ import io
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,14 +15,21 @@ from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.records import Evidence, Passage
 from edgefish.monitor.calendar import DAY
+from edgefish.monitor.history import beginning
 
 LONGEST_SIDE = 800
 DAILY_OTHERS = 100  # beyond this many in a day, passages without a lesion keep a picture by lottery
 DAILY_RESERVE = 20
 RESERVE_BONUS = 21 * DAY
 
+Stored = tuple[str, str, float]  # a passage's recording and verdict, and the size of its lesions
 
-Sized = tuple[str, float]  # a passage's verdict, and the size of its lesions
+
+class _Day:
+    def __init__(self, earlier: Sequence[Stored] = ()) -> None:
+        self.files = {beginning(recording) for recording, _, _ in earlier}
+        self.seen = Counter(verdict for _, verdict, _ in earlier)
+        self.worst = sorted([0.0] * DAILY_RESERVE + [size for _, _, size in earlier])[-DAILY_RESERVE:]
 
 
 class PictureRanker:
@@ -33,34 +40,39 @@ class PictureRanker:
     lowest draws, and is therefore a fair sample.
     """
 
-    def __init__(self, last_rank: float = 0, stored: Callable[[float], list[Sized]] = lambda midnight: []) -> None:
+    def __init__(self, last_rank: float = 0, stored: Callable[[float], list[Stored]] = lambda midnight: []) -> None:
         self._last_rank = last_rank  # stands for the time while the clock is not set
         self._stored = stored  # the passages of a day that earlier runs ranked
-        self._days: dict[float, tuple[Counter[str], list[float]]] = {}
+        self._days: dict[float, _Day] = {}
 
-    def rank(self, passage: Passage, draw: float, size: float) -> float | None:
+    def rank(self, passage: Passage, recording: str | None, draw: float, size: float) -> float | None:
         """None if the picture is not worth keeping."""
-        if (day := passage.start // DAY) not in self._days:
-            earlier = self._stored(day * DAY)
-            sizes = [0.0] * DAILY_RESERVE + [each for _, each in earlier]
-            self._days[day] = Counter(verdict for verdict, _ in earlier), sorted(sizes)[-DAILY_RESERVE:]
-        seen, worst = self._days[day]
-        seen[passage.verdict] += 1
-        place = draw * seen[passage.verdict]
+        if (midnight := passage.start // DAY * DAY) not in self._days:
+            self._days[midnight] = _Day(self._stored(midnight))
+        if (
+            recording and beginning(recording) in self._days[midnight].files
+        ):  # or its fish would compete with themselves
+            self._days[midnight] = _Day()
+        day = self._days[midnight]
+        day.seen[passage.verdict] += 1
+        place = draw * day.seen[passage.verdict]
         if passage.verdict != "lesion" and place >= DAILY_OTHERS:
             return None
-        among_worst = passage.verdict == "lesion" and heapq.heappushpop(worst, size) < size
+        among_worst = passage.verdict == "lesion" and heapq.heappushpop(day.worst, size) < size
         in_sample = passage.verdict != "not_assessable" and place < DAILY_RESERVE
         now = time.time()
         return (now if now >= CLOCK_WAS_SET else max(now, self._last_rank)) + RESERVE_BONUS * (among_worst or in_sample)
 
 
-def files_passages(store: sqlite3.Connection, tank: str, midnight: float) -> list[Sized]:
+def files_passages(store: sqlite3.Connection, tank: str, midnight: float) -> list[Stored]:
     """Those of one day. A file that began over a day earlier is long, and there cannot be many."""
-    query = """SELECT verdict, coalesce(share_of_body, share_of_picture, 0)
+    query = """SELECT recording, verdict, coalesce(share_of_body, share_of_picture, 0)
         FROM sources CROSS JOIN passages ON source = sources.id
         WHERE tank = ?1 AND recording IS NOT NULL AND abs(opened - ?2) <= ?3 AND start >= ?2 AND start < ?2 + ?3"""
-    return store.execute(query, (tank, midnight, DAY)).fetchall()
+    try:
+        return store.execute(query, (tank, midnight, DAY)).fetchall()
+    except sqlite3.OperationalError:  # the next commit deals with a failing store
+        return []
 
 
 def encode(pixels: np.ndarray, kind: str = "JPEG", quality: int = 88) -> bytes:

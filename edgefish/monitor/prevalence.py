@@ -71,8 +71,10 @@ def corrected(
     terms = (hits.share - misses.share, flagged), (weights[0], hits), (weights[1], misses)
     moves = [sorted(slope * (end - term.share) for end in (term.low, term.high)) for slope, term in terms]
     unexplained = sum(weight * one.share * (1 - one.share) for weight, one in zip(weights, (hits, misses), strict=True))
-    regulars = Z * math.sqrt(unexplained / (stock or ASSUMED_STOCK))
-    down, up = (math.hypot(regulars, *side) for side in zip(*moves, strict=True))
+    if unexplained:
+        part = math.sqrt(unexplained / (share * (1 - share)))
+        moves.append([part * (end - share) for end in wilson(share, stock or ASSUMED_STOCK)[1:]])
+    down, up = (math.hypot(*side) for side in zip(*moves, strict=True))
     return Estimate(share, max(0.0, share - down), min(1.0, share + up))
 
 

@@ -1,4 +1,4 @@
-"""One source's records as SQL statements. Nothing here reads the store, so a failed commit can be tried again."""
+"""One source's records as SQL statements. They need no result of an earlier one, so a failed commit can be retried."""
 
 import hashlib
 import json
@@ -84,7 +84,7 @@ class SourceRows:
             *(passage.confidence, bool(passage.doubtful), json.dumps(per_view, separators=(",", ":"), default=float)),
         )
         statements: list[Statement] = [(ADD_PASSAGE, row)]
-        rank = self._ranker.rank(passage, lot / LOTS, passage.share_of_body or of_picture or 0)
+        rank = self._ranker.rank(passage, self.opened.recording, lot / LOTS, passage.share_of_body or of_picture or 0)
         if with_picture and passage.evidence and rank is not None:
             classes, mask, photo = pack(passage.evidence)
             statements.append((ADD_PICTURE, (rank, len(mask) + len(photo), classes, mask, photo)))

@@ -126,7 +126,7 @@ def test_prevalence_alerts_keep_their_cooldown_across_restarts(tmp_path, hook):
 )
 def test_no_all_clear(tmp_path, hook, later):
     with monitor_on(tmp_path, alerts={"webhook": hook.url}) as monitor:
-        send(monitor, opened(), *hours(0, one_in_five))
+        send(monitor, opened(), *hours(-100, lambda index: False, passages=2000, length=50), *hours(0, one_in_five))
         send(monitor, *later)
     assert kinds(tmp_path) == ["prevalence_high"]
 

@@ -68,6 +68,10 @@ def test_the_corrected_interval_covers_the_truth_in_a_small_tank(stock, stated):
     assert covered(fixed, 0.2) >= 0.9  # about 0.7 without the allowance for the stock
 
 
+def test_many_confirmed_lesions_rule_out_none():
+    assert corrected(wilson(0.125, 30), Tally(30, 50), Tally(1, 50)).low > 0.01
+
+
 def test_a_correction_needs_answers_on_each_verdict_that_occurred():
     assert corrected(wilson(0.1, 100), Tally(9, 10), Tally(0, 0)) is None
     assert corrected(wilson(0, 100), Tally(0, 0), Tally(1, 10)).share == 0.1

@@ -332,10 +332,11 @@ def test_the_days_with_pictures_do_not_stand_for_those_without(tmp_path):
     assert report(tmp_path, "--until", "2026-03-02")[0]["tanks"][0]["latest"]["corrected"] == pytest.approx(0.15)
 
 
-def test_a_model_that_goes_is_marked_too(tmp_path):
-    for model, days in (("old", (0, 1, 2)), ("new", (1,))):
+@pytest.mark.parametrize(("old", "new", "marks"), [((0, 1, 2), (1,), ["new", "old"]), ((0, 1), (1, 2), ["new"])])
+def test_a_model_that_goes_is_marked_unless_it_was_just_replaced(tmp_path, old, new, marks):
+    for model, days in (("old", old), ("new", new)):
         store(tmp_path, opened(model=model), *(passage(MONDAY + day * DAY) for day in days))
-    assert re.findall(r'class="named".*>model (.*)</text>', report(tmp_path)[1]) == ["new", "old"]
+    assert re.findall(r'class="named".*>model (.*)</text>', report(tmp_path)[1]) == marks
 
 
 def test_a_recorders_earlier_clips_share_one_row(tmp_path):

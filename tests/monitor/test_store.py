@@ -305,3 +305,11 @@ def test_a_recorders_clips_share_one_days_quota_of_lasting_pictures(tmp_path, ru
         store(tmp_path, *(record for number in numbers.tolist() for record in clip(number)))
     [(kept, lasting)] = query(tmp_path, f"SELECT count(*), sum(rank > {time.time() + DAY}) FROM pictures")
     assert 300 < kept < 400 and 80 < lasting < 180  # of 500; each clip alone would keep all, and give 440 longer
+
+
+def test_a_file_that_is_run_again_keeps_as_many_pictures(tmp_path):
+    query_kept, kept = f"SELECT count(*), sum(rank > {time.time() + DAY}) FROM pictures", []
+    for _ in range(2):
+        store(tmp_path, opened(recording="clip"), *passages(30, 200, pictures=True), closed())
+        kept += query(tmp_path, query_kept)
+    assert kept[0] == kept[1]

@@ -190,10 +190,12 @@ def _fill_periods(tank: Tank, days: list[date], settings: ReportSettings, review
 def _mark_model_changes(periods: list[Period]) -> None:
     seen = [period for period in periods if period.models]
     before = list(seen[0].models)[:1] if seen else []
+    came: set[str] = set()
     for period in seen:
-        if period.models.keys() != set(before):
-            arrived = [name for fingerprint, name in period.models.items() if fingerprint not in before]
-            period.new_models = arrived or list(period.models.values())
+        now = set(period.models)
+        completes_a_swap, came = now == came, now.difference(before)
+        if now != set(before) and not completes_a_swap:
+            period.new_models = [name for fingerprint, name in period.models.items() if fingerprint in (came or now)]
         before = list(period.models)
 
 
