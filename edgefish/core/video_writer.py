@@ -17,7 +17,7 @@ class VideoWriter:
     """Takes its size from the first picture, and keeps each picture's own time."""
 
     def __init__(self, path: Path, fps: int = 25) -> None:
-        options = {"video_track_timescale": str(TICKS_PER_SECOND)}
+        options = {"video_track_timescale": str(TICKS_PER_SECOND)} if path.suffix == ".mp4" else {}
         self._container = av.open(f"file:{path}", "w", options=options)  # or a name with a colon is read as a protocol
         self._stream = self._container.add_stream("libx264", fps, {"preset": "ultrafast", "crf": "23", "g": "30"})
         self._encoder = self._stream.codec_context
