@@ -6,7 +6,7 @@ import math
 import sqlite3
 import uuid
 from collections.abc import Iterable, Sequence
-from statistics import fmean
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -104,20 +104,21 @@ class AlertRules:
         throughout = all(part.mean() >= rules.prevalence for part in np.array_split(flags, min(3, len(flags))))
         if throughout and rows[-1][0] - rows[0][0] >= rules.sustain_minutes * 60:
             self._raise(f"tank:{tank}", now, rules.cooldown_hours * 3600, "prevalence_high", text, about)
-        elif now - rows[-1][0] <= SEEN_SECONDS and self._has_recovered(tank, now, estimate.share):
+        elif now - rows[-1][0] <= SEEN_SECONDS and self._has_recovered(tank, now, flags):
             self._clear(f"tank:{tank}", now, "prevalence_normal", f"Back below the threshold. {text}", about)
         return len(rows)
 
-    def _has_recovered(self, tank: str, now: float, share: float) -> bool:
+    def _has_recovered(self, tank: str, now: float, flags: np.ndarray) -> bool:
         """Beyond chance among the passages, since the interval that allows for an unknown stock is never so narrow."""
         threshold = self._rules.prevalence
-        if share >= threshold * CLEAR_BELOW or not self._stands(f"tank:{tank}"):
+        if flags.mean() >= threshold * CLEAR_BELOW or not self._stands(f"tank:{tank}"):
             return False
         # The healthy days before an outbreak say nothing of its end.
-        window, since_alert = self._rules.window_hours, (now - self._raised_at(f"tank:{tank}")) / 3600
-        lengths = {max(window, min(hours, since_alert)) for hours in (window, *LONGER_HOURS)}
-        spans = (self._passages(tank, now, hours) for hours in sorted(lengths))
-        return any(wilson(fmean(row[1] for row in rows), len(rows)).high < threshold for rows in spans)
+        since_alert = (now - self._raised_at(f"tank:{tank}")) / 3600
+        lengths = sorted({min(hours, since_alert) for hours in LONGER_HOURS})
+        longer = (self._passages(tank, now, hours) for hours in lengths if hours > self._rules.window_hours)
+        spans = chain([flags], (np.array([row[1] for row in rows]) for rows in longer))
+        return any(wilson(span.mean(), len(span)).high < threshold for span in spans)
 
     def _passages(self, tank: str, now: float, hours: float) -> list[Any]:
         # A clock that is not set tells the same times after every boot, so only each camera's latest run counts.

@@ -19,6 +19,8 @@ from edgefish.monitor.calendar import DAY
 from edgefish.monitor.settings import ReportSettings
 from edgefish.monitor.store import explained, open_store, saved_settings, snapshot
 
+SIZE = "coalesce(share_of_body, share_of_picture, 0)"  # of a passage's lesions, in SQL
+
 
 class Source(NamedTuple):
     store: sqlite3.Connection

@@ -15,7 +15,7 @@ from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.core.overlay import draw_overlay
 from edgefish.core.records import Evidence, Passage
 from edgefish.monitor.calendar import DAY
-from edgefish.monitor.history import beginning
+from edgefish.monitor.history import SIZE, beginning
 
 LONGEST_SIDE = 800
 DAILY_OTHERS = 100  # beyond this many in a day, passages without a lesion keep a picture by lottery
@@ -40,7 +40,7 @@ class PictureRanker:
     lowest draws, and is therefore a fair sample.
     """
 
-    def __init__(self, last_rank: float = 0, stored: Callable[[float], list[Stored]] = lambda midnight: []) -> None:
+    def __init__(self, last_rank: float, stored: Callable[[float], list[Stored]] = lambda midnight: []) -> None:
         self._last_rank = last_rank  # stands for the time while the clock is not set
         self._stored = stored  # the passages of a day that earlier runs ranked
         self._days: dict[float, _Day] = {}
@@ -49,9 +49,8 @@ class PictureRanker:
         """None if the picture is not worth keeping."""
         if (midnight := passage.start // DAY * DAY) not in self._days:
             self._days[midnight] = _Day(self._stored(midnight))
-        if (
-            recording and beginning(recording) in self._days[midnight].files
-        ):  # or its fish would compete with themselves
+        # A file that is run again starts the day afresh, or its fish would compete with themselves.
+        if recording and beginning(recording) in self._days[midnight].files:
             self._days[midnight] = _Day()
         day = self._days[midnight]
         day.seen[passage.verdict] += 1
@@ -66,7 +65,7 @@ class PictureRanker:
 
 def files_passages(store: sqlite3.Connection, tank: str, midnight: float) -> list[Stored]:
     """Those of one day. A file that began over a day earlier is long, and there cannot be many."""
-    query = """SELECT recording, verdict, coalesce(share_of_body, share_of_picture, 0)
+    query = f"""SELECT recording, verdict, {SIZE}
         FROM sources CROSS JOIN passages ON source = sources.id
         WHERE tank = ?1 AND recording IS NOT NULL AND abs(opened - ?2) <= ?3 AND start >= ?2 AND start < ?2 + ?3"""
     try:

@@ -9,7 +9,7 @@ from edgefish.data.readers.coco import NOTHING_DRAWN, read_coco
 from edgefish.data.readers.cvat import read_cvat
 from edgefish.data.readers.folder import Folder
 from edgefish.data.readers.labelme import UNCHECKED, read_labelme, with_splits_of_photos
-from edgefish.data.readers.masks import is_mask, read_masks
+from edgefish.data.readers.masks import read_masks, without_masks
 from edgefish.data.readers.rivals import one_for_each_photo
 from edgefish.data.readers.yolo import read_yolo
 from edgefish.data.scheme import is_fish
@@ -24,7 +24,7 @@ def read_source(root: Path, progress: Progress = no_progress) -> Source:
     batches = for_each(lambda path: _read_document(path, folder), documents, progress, threads=False)
     found = with_splits_of_photos([entry for batch in batches for entry in batch], folder.root)
     outlined = {entry.photo.path.parent for entry in found}
-    photos = [path for path in folder.photos if not is_mask(path, folder, outlined)]
+    photos = without_masks(folder, outlined)
 
     def unclaimed() -> list[Path]:
         claimed = {entry.photo.path for entry in found if {UNCHECKED, NOTHING_DRAWN}.isdisjoint(entry.remarks)}

@@ -60,10 +60,12 @@ class MaskFile:
         return Labels.of(mask)
 
 
-def is_mask(path: Path, folder: Folder, photo_folders: Collection[Path]) -> bool:
-    """Whether a picture is a mask, or another rendering of labels, rather than a photo."""
-    depth = 0 if path.parent in photo_folders else len(path.parent.relative_to(folder.root).parts)
-    return folded(path.stem).endswith("_mask") or any(_holds_labels(each, folder) for each in path.parents[:depth])
+def without_masks(folder: Folder, photo_folders: Collection[Path]) -> list[Path]:
+    """Its pictures that are photos, and no masks or other renderings of labels."""
+    parents = {path.parent for path in folder.photos}.difference(photo_folders)
+    inside = {parent: (parent, *parent.parents)[: len(parent.relative_to(folder.root).parts)] for parent in parents}
+    of_labels = {parent for parent, steps in inside.items() if any(_holds_labels(step, folder) for step in steps)}
+    return [path for path in folder.photos if not (path.parent in of_labels or folded(path.stem).endswith("_mask"))]
 
 
 def _holds_labels(place: Path, folder: Folder) -> bool:

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from edgefish.core.model_file import uses_starter
-from edgefish.monitor.history import Source
+from edgefish.monitor.history import SIZE, Source
 from edgefish.monitor.prevalence import Estimate, Tally, corrected, error_rates, prevalence
 from edgefish.monitor.review import Review
 
-SIZE = "coalesce(share_of_body, share_of_picture, 0)"
 LEAST_ANSWERS = 10  # on each verdict, or half of its passages; a figure from fewer would mislead
 
 

@@ -17,11 +17,11 @@ from edgefish.core.media import CLOCK_WAS_SET
 from edgefish.core.model_file import uses_starter
 from edgefish.core.records import unit
 from edgefish.monitor.calendar import Span, day_of, has_come, monday_of, span_of, with_gaps_filled
-from edgefish.monitor.history import History, Source, by_number
+from edgefish.monitor.history import SIZE, History, Source, by_number
 from edgefish.monitor.pictures import read_picture
 from edgefish.monitor.report.cameras import CameraTime
 from edgefish.monitor.report.duties import assign_duties
-from edgefish.monitor.report.periods import SIZE, Period, read_passages
+from edgefish.monitor.report.periods import Period, read_passages
 from edgefish.monitor.review import Review, fair_sample, read_reviews
 from edgefish.monitor.settings import ReportSettings
 
@@ -189,14 +189,14 @@ def _fill_periods(tank: Tank, days: list[date], settings: ReportSettings, review
 
 def _mark_model_changes(periods: list[Period]) -> None:
     seen = [period for period in periods if period.models]
-    before = list(seen[0].models)[:1] if seen else []
+    before = set(list(seen[0].models)[:1] if seen else [])
     came: set[str] = set()
     for period in seen:
         now = set(period.models)
-        completes_a_swap, came = now == came, now.difference(before)
-        if now != set(before) and not completes_a_swap:
+        completes_a_swap, came = now == came, now - before
+        if now != before and not completes_a_swap:
             period.new_models = [name for fingerprint, name in period.models.items() if fingerprint in (came or now)]
-        before = list(period.models)
+        before = now
 
 
 def _worst_cases(tank: Tank, settings: ReportSettings) -> list[Case]:
